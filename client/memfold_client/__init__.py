@@ -1,0 +1,1 @@
+"""Thin clients of the memfold daemon. Programs start with `memfold_client.client.Client`."""

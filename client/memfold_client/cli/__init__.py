@@ -1,0 +1,1 @@
+"""The command line: each command makes one call and prints the answer."""

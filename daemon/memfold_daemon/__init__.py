@@ -1,0 +1,1 @@
+"""The memfold daemon: identity, merging and the gRPC server, over one `memfold_sync` replica."""

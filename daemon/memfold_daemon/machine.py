@@ -1,0 +1,104 @@
+"""Everything that one daemon owns, opened and closed together."""
+
+import hashlib
+import os
+import re
+import socket
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+from memfold_daemon import lookup, status
+from memfold_daemon.engine import NO_MODEL, Engine
+from memfold_daemon.identity import Identities
+from memfold_daemon.settings import Places, SettingsFile
+from memfold_proto import api_pb2 as api
+from memfold_sync.database import Database
+from memfold_sync.errors import InvalidInput, NotFound, Problem
+from memfold_sync.replica import Replica
+
+
+class Machine:
+    def __init__(self, places: Places, now: Callable[[], float] = time.time) -> None:
+        self.places = places
+        self.settings = SettingsFile(places)
+        area = self.settings.sync_dir()
+        places.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        database = Database(places.state / "memfold.db")
+        if not database.meta("machine"):
+            database.set_meta("machine", _machine_id(places))
+        self.replica = Replica(database, places.stores, database.meta("machine"), now)
+        self.identities = Identities(self.replica)
+        # What goes wrong in the background, by the name of the work.
+        self.failures: dict[str, Problem] = {}
+        self.version = version("memfold")
+        self.replica.start(area)
+        self.identities.boot_pass()
+
+    def close(self) -> None:
+        self.replica.close()
+
+    def follow_settings(self) -> None:
+        self.replica.use_area(self.settings.sync_dir())
+
+    def engine(self) -> Engine | None:
+        settings = self.settings.current().engine
+        return Engine(settings) if settings else None
+
+    def store_to_read(self, reference: api.StoreRef) -> str:
+        """Empty if a directory has no store yet."""
+        if reference.WhichOneof("by") == "directory":
+            return self.identities.find(reference.directory)
+        return lookup.find_store(self.replica.view, reference.name)
+
+    def existing_store(self, reference: api.StoreRef) -> str:
+        if store := self.store_to_read(reference):
+            return store
+        raise NotFound(f"{reference.directory} has no store yet. `memfold resolve` creates one.")
+
+    def home_to_write(self, reference: api.StoreRef) -> str:
+        """The identity that a write belongs to: for a checkout its own, even if that has been merged away."""
+        if reference.WhichOneof("by") == "directory":
+            return self.identities.provide(reference.directory)
+        return lookup.find_store(self.replica.view, reference.name)
+
+    def problems(self) -> list[api.Problem]:
+        found = [*self.failures.values(), *self.identities.problems, *status.problems(self.replica)]
+        try:
+            self.settings.sync_dir()
+        except InvalidInput as error:
+            found.insert(0, Problem("settings", str(error), str(self.places.config)))
+        return status.problem_messages(found)
+
+    def status(self) -> api.StatusResponse:
+        replica = self.replica
+        try:
+            engine = self.settings.current().engine
+        except InvalidInput:
+            engine = None
+        return api.StatusResponse(
+            pid=os.getpid(),
+            machine=replica.log.machine,
+            problems=self.problems(),
+            version=self.version,
+            config_file=str(self.places.config),
+            stores_directory=str(self.places.stores),
+            socket=str(self.places.socket),
+            sync_dir=str(replica.area.root) if replica.area else "",
+            sync_state=status.sync_state(replica),
+            unpublished=replica.count_unpublished() if replica.area else 0,
+            waiting=replica.log.count_waiting(),
+            store_count=len(replica.view.shown_stores()),
+            engine=engine.model if engine else NO_MODEL,
+        )
+
+
+def _machine_id(places: Places) -> str:
+    """Derived, not random, so that checkouts without a remote find their stores after the state is wiped."""
+    host = socket.gethostname().partition(".")[0].lower()
+    evidence = [host.encode(), os.fsencode(places.state.resolve())]
+    if os.path.exists("/etc/machine-id"):
+        with open("/etc/machine-id", "rb") as file:
+            evidence.append(file.read())
+    name = "-".join(re.findall(r"[a-z0-9]+", host))[:24].strip("-") or "machine"
+    return f"{name}-{hashlib.sha256(bytes(1).join(evidence)).hexdigest()[:6]}"

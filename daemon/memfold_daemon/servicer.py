@@ -1,0 +1,136 @@
+"""The gRPC methods. Each only translates and delegates."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from memfold_daemon import activity, facts, lookup, merging, status, stores
+from memfold_daemon.calls import streaming, unary
+from memfold_daemon.engine import NO_MODEL
+from memfold_daemon.identity import new_identity
+from memfold_daemon.importers import folder, loading
+from memfold_daemon.machine import Machine
+from memfold_daemon.scan import scanning
+from memfold_proto import api_pb2 as api
+from memfold_proto.api_pb2_grpc import MemfoldServicer
+from memfold_sync.batches import Progress
+from memfold_sync.errors import InvalidInput, NotFound
+
+
+class Servicer(MemfoldServicer):
+    def __init__(self, machine: Machine, stop: Callable[[], None]) -> None:
+        self._machine, self._replica, self._stop = machine, machine.replica, stop
+
+    @unary
+    def Init(self, request: api.InitRequest) -> api.StatusResponse:
+        with self._replica.lock:
+            self._machine.settings.initialize(request.sync_dir)
+            self._machine.follow_settings()
+            self._replica.sync()
+        return self._machine.status()
+
+    @unary
+    def Status(self, request: api.StatusRequest) -> api.StatusResponse:
+        return self._machine.status()
+
+    @unary
+    def Stop(self, request: api.StopRequest) -> api.StopResponse:
+        self._stop()
+        return api.StopResponse(pid=os.getpid())
+
+    @streaming(api.SyncEvent)
+    def Sync(self, request: api.SyncRequest, progress: Progress) -> api.SyncResponse:
+        self._machine.follow_settings()
+        received, published = self._replica.sync(request.repair, progress)
+        return api.SyncResponse(
+            received=received,
+            published=published,
+            sync_state=status.sync_state(self._replica),
+            problems=self._machine.problems(),
+        )
+
+    @unary
+    def Resolve(self, request: api.ResolveRequest) -> api.ResolveResponse:
+        with self._replica.lock:
+            identity = self._machine.home_to_write(request.store)
+            self._replica.catch_up()
+            store = self._replica.view.stores.holder(identity)
+        label, directory = self._replica.view.stores.label(store), str(self._replica.directory(store))
+        return api.ResolveResponse(store=store, directory=directory, label=label, identity=identity)
+
+    @unary
+    def ListStores(self, request: api.ListStoresRequest) -> api.ListStoresResponse:
+        return stores.list_stores(self._replica, request)
+
+    @unary
+    def LabelStore(self, request: api.LabelStoreRequest) -> api.StoreChange:
+        return stores.label(self._replica, self._machine.existing_store(request.store), request.label)
+
+    @unary
+    def RemoveStore(self, request: api.RemoveStoreRequest) -> api.StoreChange:
+        with self._replica.lock:
+            return stores.remove(self._replica, self._machine.existing_store(request.store))
+
+    @unary
+    def Heal(self, request: api.HealRequest) -> api.HealResponse:
+        adopted = map(self._replica.log.entry, self._machine.identities.boot_pass())
+        return api.HealResponse(
+            adopted=[activity.log_entry(self._replica, entry) for entry in adopted],
+            problems=status.problem_messages(self._machine.identities.problems),
+        )
+
+    @unary
+    def Remember(self, request: api.RememberRequest) -> api.Written:
+        facts.check_text(request.text, request.category, request.key)
+        return facts.remember(self._replica, self._machine.home_to_write(request.store), request)
+
+    @unary
+    def Journal(self, request: api.JournalRequest) -> api.Written:
+        facts.check_text(request.text)
+        return facts.journal(self._replica, self._machine.home_to_write(request.store), request.text)
+
+    @unary
+    def Forget(self, request: api.FactRequest) -> api.Written:
+        return facts.forget(self._replica, request.id)
+
+    @unary
+    def ListFacts(self, request: api.ListFactsRequest) -> api.ListFactsResponse:
+        return facts.list_facts(self._replica.view, self._machine.store_to_read(request.store), request)
+
+    @unary
+    def ShowFact(self, request: api.FactRequest) -> api.Fact:
+        return facts.show(self._replica.view, request.id)
+
+    @unary
+    def History(self, request: api.HistoryRequest) -> api.HistoryResponse:
+        return facts.history(self._replica, request)
+
+    @streaming(api.ImportEvent)
+    def Import(self, request: api.ImportRequest, progress: Progress) -> api.ImportResponse:
+        if not os.path.isabs(request.path):
+            raise InvalidInput(f"{request.path!r} is not an absolute path.")
+        if not os.path.exists(request.path):
+            raise NotFound(f"{request.path} does not exist.")
+        label = lookup.checked_label(request.label) if request.HasField("label") else ""
+        source = folder.read(Path(request.path).resolve())
+        home = new_identity() if label else self._machine.home_to_write(request.store)
+        return loading.load(self._replica, source, home, label, progress)
+
+    @streaming(api.MergeScanEvent)
+    def MergeScan(self, request: api.MergeScanRequest, progress: Progress) -> api.MergeScanResponse:
+        return scanning.scan(self._replica, self._machine.engine(), list(request.explain), progress)
+
+    @streaming(api.MergeEvent)
+    def Merge(self, request: api.MergeRequest, progress: Progress) -> api.MergeResponse:
+        engine = self._machine.settings.current().engine
+        response = merging.merge(self._replica, request, progress)
+        response.reorg_status = "skipped" if request.no_organize or engine else NO_MODEL
+        return response
+
+    @unary
+    def Log(self, request: api.LogRequest) -> api.LogResponse:
+        return activity.read_log(self._replica, request)
+
+    @unary
+    def Undo(self, request: api.UndoRequest) -> api.UndoResponse:
+        return activity.undo(self._replica, request.change)

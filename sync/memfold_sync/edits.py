@@ -1,0 +1,98 @@
+"""Turns what someone did to a file into operations on the documents behind it."""
+
+from collections.abc import Sequence
+
+from memfold_proto import changes_pb2 as pb
+from memfold_sync import changes, names
+from memfold_sync.fold import joins
+from memfold_sync.fold.documents import Document, Part, Version, strongest
+from memfold_sync.fold.files import is_joined
+from memfold_sync.view import View
+
+# Operations, and the parts that the file shows once they are applied.
+Edit = tuple[list[pb.Operation], tuple[Part, ...]]
+
+
+def save(view: View, home: str, path: str, parts: Sequence[Part], content: bytes) -> Edit:
+    """A file that showed `parts`, or nothing, now holds `content`. What is new belongs to `home`."""
+    if not parts:
+        return _combine([create(view, home, path, content)])
+    if not is_joined(parts):
+        return _combine([replace(view, part, part.state, content) for part in parts])
+
+    own = next((part for part in parts if part.home == home), None)
+    others = [part for part in parts if part is not own]
+    before = [view.content(own.digest) if own else b"", *(view.content(part.digest) for part in others)]
+    after = joins.split_edit(parts[0].path, before, content)
+    edits: list[Edit] = []
+    for part, old, new in zip([own, *others], before, after, strict=True):
+        if part:
+            edits.append(replace(view, part, part.state, new) if new != old else ([], (part,)))
+        elif new:
+            edits.append(create(view, home, path, new))
+    return _combine(edits)
+
+
+def create(view: View, home: str, path: str, content: bytes) -> Edit:
+    """Live heads stay concurrent with the new version, since its author has not seen them."""
+    document = view.document(home, path)
+    dead = [head.id for head in document.heads if head.state != pb.LIVE] if document else []
+    operation = changes.version(home, path, dead, pb.LIVE, content)
+    return [operation], (Part(home, path, (operation.version.id,), names.digest(content), pb.LIVE),)
+
+
+def replace(view: View, part: Part, state: pb.State.ValueType, content: bytes = b"") -> Edit:
+    operations, replaces = [], list(part.heads)
+    if len(replaces) > 1:
+        # The merged text becomes a version first, with an id that every machine arrives at. Two machines that
+        # go on from the same merge then have it as their one base, however often they cross.
+        merged = changes.version(part.home, part.path, replaces, part.state, view.content(part.digest))
+        merged.version.id = names.digest(" ".join([*replaces, part.digest]).encode())
+        operations, replaces = [merged], [merged.version.id]
+    operation = changes.version(part.home, part.path, replaces, state, content)
+    after = Part(part.home, part.path, (operation.version.id,), names.digest(content), state, part.conflict)
+    return [*operations, operation], (after,)
+
+
+def remove(view: View, parts: Sequence[Part]) -> list[pb.Operation]:
+    return [operation for part in parts for operation in replace(view, part, pb.REMOVED)[0]]
+
+
+def forget(view: View, parts: Sequence[Part]) -> list[pb.Operation]:
+    edits = [replace(view, part, pb.FORGOTTEN, view.content(part.digest)) for part in parts]
+    return _combine(edits)[0]
+
+
+def revert(view: View, change: pb.Change) -> tuple[list[pb.Operation], int]:
+    """Versions that put back what a change replaced, and the number of documents that must stay as they are.
+
+    Each replaces the undone version itself, so it is concurrent with any later edit and the fold keeps both.
+    """
+    made = [operation.version for operation in change.operations if operation.HasField("version")]
+    inner = {(version.home, version.path, old) for version in made for old in version.replaces}
+    operations, kept = [], 0
+    for version in made:
+        document = view.document(version.home, version.path)
+        if document and (version.home, version.path, version.id) not in inner:
+            operation = _revert_version(view, document, document.versions[version.id])
+            operations += [operation] if operation else []
+            kept += operation is None
+    return operations, kept
+
+
+def _revert_version(view: View, document: Document, version: Version) -> pb.Operation | None:
+    replaced = document.replaced_by(version)
+    previous = strongest(replaced) if replaced else None
+    state, content = (previous.state, view.content(previous.digest)) if previous else (pb.REMOVED, b"")
+    if version not in document.heads and version.state == pb.LIVE:
+        if strongest(document.heads).state != pb.LIVE:
+            return None  # Undoing an old edit must not bring back what was removed since.
+        if state != pb.LIVE:
+            if not names.is_journal(version.path):
+                return None  # It was edited since, and an edit beats a removal.
+            state, content = pb.LIVE, b""
+    return changes.version(version.home, version.path, [version.id], state, content)
+
+
+def _combine(edits: Sequence[Edit]) -> Edit:
+    return [op for ops, _ in edits for op in ops], tuple(part for _, parts in edits for part in parts)

@@ -1,0 +1,219 @@
+"""Three machines do anything, while the sync tool delivers late, twice, in part and out of order."""
+
+import itertools
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from memfold_sync.errors import MemfoldError
+from rig import Box, area_files, converge, copy_file, deliver, put, tree
+
+MACHINES = st.integers(0, 2)
+PICK = st.integers(0, 1000)
+PATHS = st.sampled_from(
+    [
+        "knowledge/notes.md",
+        "knowledge/Notes.md",
+        "knowledge/MEMORY.md",
+        "knowledge/deep/x.md",
+        "knowledge/deep",
+        "misc.txt",
+    ]
+)
+TOKEN = re.compile(r"<\d+>")
+
+
+def pick(options, number):
+    options = sorted(options)
+    return options[number % len(options)] if options else None
+
+
+class Machines(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp(prefix="memfold-test-", dir=os.environ.get("HISTORY_DIR")))
+        self.boxes = [Box(self.root / name) for name in "abc"]
+        self.tokens = (f"<{number}>" for number in itertools.count())
+        # Every text written is a unique token. It is owed until someone who could see it removes it.
+        self.owed = set()
+        self.tokens_by_change = {}
+        self.identities = set()
+
+    def token(self):
+        self.owed.add(token := next(self.tokens))
+        return token
+
+    def release(self, content):
+        self.owed -= set(TOKEN.findall(content.decode()))
+
+    def pick_store(self, box, number):
+        return pick([*box.stores(), "global"], number)
+
+    def pick_file(self, box, number):
+        path = pick(tree(box.stores_dir), number)
+        return box.stores_dir / path if path else None
+
+    @initialize(skew=st.sampled_from([0, 3e7, -3e7]))
+    def start(self, skew):
+        self.boxes[1].skew = skew
+        for box in self.boxes:
+            files = {"knowledge/notes.md": "one\ntwo\nthree\n", "knowledge/MEMORY.md": f"# Memory\n- {self.token()}\n"}
+            self.identities.add(box.new_store("shop", files))
+        converge(*self.boxes)
+
+    @rule(machine=MACHINES, store=PICK, journal=st.booleans())
+    def write(self, machine, store, journal):
+        box, token = self.boxes[machine], self.token()
+        written = (box.journal if journal else box.remember)(token, self.pick_store(box, store))
+        self.tokens_by_change[written.change] = token
+
+    @rule(machine=MACHINES, store=PICK, path=PATHS, captured=st.booleans())
+    def create_file(self, machine, store, path, captured):
+        box = self.boxes[machine]
+        file = box.file(self.pick_store(box, store), path)
+        if not file.exists() and not file.parent.is_file():
+            put(file, f"{self.token()}\n")
+            if captured:
+                box.sync()
+
+    @rule(
+        machine=MACHINES,
+        file=PICK,
+        line=PICK,
+        how=st.sampled_from(["insert", "change", "drop"]),
+        captured=st.booleans(),
+    )
+    def edit_by_hand(self, machine, file, line, how, captured):
+        box = self.boxes[machine]
+        if path := self.pick_file(box, file):
+            lines = path.read_bytes().splitlines()
+            at = line % (len(lines) + 1)
+            end = at + (how != "insert")
+            self.release(b"".join(lines[at:end]))
+            lines[at:end] = [] if how == "drop" else [self.token().encode()]
+            path.write_bytes(b"".join(line + b"\n" for line in lines))
+            if captured:
+                box.sync()
+
+    @rule(machine=MACHINES, file=PICK, captured=st.booleans())
+    def delete(self, machine, file, captured):
+        box = self.boxes[machine]
+        if path := self.pick_file(box, file):
+            self.release(path.read_bytes())
+            path.unlink()
+            if captured:
+                box.sync()
+
+    @rule(machine=MACHINES, store=PICK, fact=PICK)
+    def forget(self, machine, store, fact):
+        box = self.boxes[machine]
+        box.sync()
+        facts = {fact.id: fact for fact in box.facts(self.pick_store(box, store))}
+        if fact_id := pick(facts, fact):
+            self.release(box.file(facts[fact_id].store, facts[fact_id].path).read_bytes())
+            box.forget(fact_id)
+
+    @rule(machine=MACHINES, source=PICK, target=PICK)
+    def merge(self, machine, source, target):
+        box = self.boxes[machine]
+        source = pick(box.stores(), source)
+        if target := pick(box.stores().keys() - {source}, target):
+            box.merge(source, target)
+
+    @rule(machine=MACHINES, store=PICK)
+    def remove_store(self, machine, store):
+        box = self.boxes[machine]
+        box.sync()
+        if name := pick(box.stores(), store):
+            self.release(b"".join(tree(box.stores_dir / name).values()))
+            box.remove(name)
+
+    @rule(machine=MACHINES, entry=PICK, merges_only=st.booleans())
+    def undo(self, machine, entry, merges_only):
+        box = self.boxes[machine]
+        kinds = ["merge"] if merges_only else ["merge", "delete", "forget", "remove", "remember", "journal"]
+        entries = [entry.change for entry in box.log() if entry.kind in kinds and entry.state == "applied"]
+        if change := pick(entries, entry):
+            try:
+                box.undo(change)
+            except MemfoldError:
+                return
+            self.owed.discard(self.tokens_by_change.get(change))
+
+    @rule(machine=MACHINES, crash=st.booleans())
+    def restart(self, machine, crash):
+        box = self.boxes[machine]
+        if crash:
+            box.crash()
+        box.restart()
+
+    @rule(sender=MACHINES, receiver=MACHINES)
+    def deliver_all(self, sender, receiver):
+        deliver(self.boxes[sender], self.boxes[receiver])
+
+    @rule(sender=MACHINES, step=st.integers(1, 2), file=PICK, how=st.sampled_from(["whole", "partial", "copy"]))
+    def deliver_one(self, sender, step, file, how):
+        source, target = self.boxes[sender], self.boxes[(sender + step) % 3]
+        source.replica.publish()
+        path = area_files(source)[-1 - file % min(4, len(area_files(source)))]
+        there = target.area / path.relative_to(source.area)
+        if how == "copy":
+            put(there.with_name(f"{path.stem[:26]}.sync-conflict-{file}.mfc"), path.read_bytes())
+        elif how == "partial" and not there.exists():
+            put(there, path.read_bytes()[: file % path.stat().st_size])
+            target.replica.receive()
+            there.unlink()
+        else:
+            copy_file(path, source, target)
+        target.replica.receive()
+        target.replica.catch_up()
+
+    @invariant()
+    def no_identity_has_two_holders(self):
+        for box in self.boxes:
+            held = [i for store in box.stores().values() for i in (store.name, *store.merged_identities)]
+            assert len(held) == len(set(held))
+
+    def teardown(self):
+        try:
+            if self.identities:
+                self.check_after_full_delivery()
+        finally:
+            for box in self.boxes:
+                box.stop()
+            shutil.rmtree(self.root)
+
+    def check_after_full_delivery(self):
+        converge(*self.boxes)
+        first = self.boxes[0]
+        shown = b"".join(tree(first.stores_dir).values()).decode()
+        assert self.owed <= set(TOKEN.findall(shown))
+        assert {path.name for path in first.stores_dir.iterdir()} == {*first.stores(), "global"}
+        for box in self.boxes:
+            assert set(box.problems()) <= {"conflict", "contested_merge", "restored"}
+            assert [box.replica.view.stores.holder(i) for i in sorted(self.identities)] == [
+                first.replica.view.stores.holder(i) for i in sorted(self.identities)
+            ]
+        # A machine that gets everything at once shows the same as those that got it bit by bit.
+        self.boxes.append(Box(self.root / "new"))
+        deliver(first, self.boxes[-1])
+        assert tree(self.boxes[-1].stores_dir, derived=True) == tree(first.stores_dir, derived=True)
+        assert first.sync().published == 0
+
+
+TestMachines = Machines.TestCase
+TestMachines.settings = settings(
+    max_examples=int(os.environ.get("HISTORIES", 40)),
+    stateful_step_count=40,
+    derandomize="HISTORIES" not in os.environ,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
