@@ -91,9 +91,9 @@ def converge(*machines):
 
 
 class Box:
-    def __init__(self, root, area=True):
+    def __init__(self, root, area=True, clock=time.time):
         self.root, self.area, self.stores_dir, self.state = root, root / "area", root / "stores", root / "state"
-        self.skew = 0.0
+        self.clock, self.skew = clock, 0.0
         self.machine = None
         self.start()
         if area:
@@ -101,7 +101,7 @@ class Box:
 
     def start(self):
         places = Places(self.root / "config.toml", self.state, self.stores_dir, self.root / "socket")
-        self.machine = Machine(places, lambda: time.time() + self.skew)
+        self.machine = Machine(places, lambda: self.clock() + self.skew)
         self.replica = self.machine.replica
         self.servicer = Servicer(self.machine, lambda: None)
 

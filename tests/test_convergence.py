@@ -2,14 +2,18 @@
 
 import itertools
 import os
+import random
 import re
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from ulid import ULID
 
 from memfold_sync.errors import MemfoldError
 from rig import Box, area_files, converge, copy_file, deliver, put, tree
@@ -38,7 +42,13 @@ class Machines(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.root = Path(tempfile.mkdtemp(prefix="memfold-test-", dir=os.environ.get("HISTORY_DIR")))
-        self.boxes = [Box(self.root / name) for name in "abc"]
+        # Ids and times come from a seed too, so that a failing history can be replayed.
+        chance, ticks = random.Random(0), itertools.count(1_800_000_000)
+        self.patches = ExitStack()
+        self.patches.enter_context(patch("os.urandom", chance.randbytes))
+        self.patches.enter_context(patch("secrets.token_hex", lambda size: chance.randbytes(size).hex()))
+        self.patches.enter_context(patch("memfold_sync.log.ULID", lambda: ULID.from_bytes(chance.randbytes(16))))
+        self.boxes = [Box(self.root / name, clock=lambda: next(ticks)) for name in "abc"]
         self.tokens = (f"<{number}>" for number in itertools.count())
         # Every text written is a unique token. It is owed until someone who could see it removes it.
         self.owed = set()
@@ -119,11 +129,11 @@ class Machines(RuleBasedStateMachine):
             self.release(box.file(facts[fact_id].store, facts[fact_id].path).read_bytes())
             box.forget(fact_id)
 
-    @rule(machine=MACHINES, source=PICK, target=PICK)
-    def merge(self, machine, source, target):
+    @rule(machine=MACHINES, source=PICK, into=PICK)
+    def merge(self, machine, source, into):
         box = self.boxes[machine]
         source = pick(box.stores(), source)
-        if target := pick(box.stores().keys() - {source}, target):
+        if target := pick(box.stores().keys() - {source}, into):
             box.merge(source, target)
 
     @rule(machine=MACHINES, store=PICK)
@@ -187,6 +197,7 @@ class Machines(RuleBasedStateMachine):
         finally:
             for box in self.boxes:
                 box.stop()
+            self.patches.close()
             shutil.rmtree(self.root)
 
     def check_after_full_delivery(self):

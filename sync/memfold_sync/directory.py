@@ -9,7 +9,8 @@ import enum
 import os
 import posixpath
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import catalog, disk, edits, names, saves
@@ -229,23 +230,30 @@ class Directory:
                 records, wanted = self._load(slots)
                 found = {p: found[p] if p in found else self._status(p) for p in _outdated(records, wanted)}
             self.pending.difference_update(slots)
+            # A file that is gone waits for the directory to settle. One without a record was not readable.
+            ready = [p for p, status in found.items() if p not in self._troubles and (p in records) == bool(status)]
             updated, removed = [], []
-            for path in sorted(found, key=lambda path: path in wanted):
-                record, status = records.get(path), found[path]
-                # A file that is gone waits for the directory to settle; one without a record was not readable.
-                if path in self._troubles or bool(record) != bool(status):
-                    continue
-                try:
-                    if path in wanted:
-                        updated.append(self._write(wanted[path], record, status))
-                    elif record and status:
-                        self._hold(self.tree.take(path), record, status)
+            for path in ready:
+                if path not in wanted and (status := found[path]):
+                    with self._reporting(path):
+                        self._hold(self.tree.take(path), records[path], status)
                         removed.append(path)
-                except (FileExistsError, FileNotFoundError):
-                    self._trouble(path, "it changed while it was being written")
-                except OSError as error:
-                    self._trouble(path, disk.describe(error))
+            for folder in {posixpath.dirname(path) for path in removed}:
+                self.tree.prune(folder, keep=_STANDING_FOLDERS)
+            for path in ready:
+                if path in wanted:
+                    with self._reporting(path):
+                        updated.append(self._write(wanted[path], records.get(path), found[path]))
             self._note(updated, removed)
+
+    @contextmanager
+    def _reporting(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileExistsError, FileNotFoundError):
+            self._trouble(path, "something else took its place while it was being written")
+        except OSError as error:
+            self._trouble(path, disk.describe(error))
 
     def _write(self, file: File, record: Record | None, status: os.stat_result | None) -> Record:
         showing = Showing(file.digest, file.parts)
@@ -267,8 +275,6 @@ class Directory:
             # The records now name files that we removed, and that must not look like the user's doing.
             self.doubt = max(self.doubt, Doubt.CRASHED)
             raise
-        for folder in {posixpath.dirname(path) for path in removed}:
-            self.tree.prune(folder, keep=_STANDING_FOLDERS)
 
     def _hold(self, descriptor: int, record: Record, status: os.stat_result) -> None:
         self._displaced.hold(descriptor, status, bool(record.stamp), self._late_saver(record))

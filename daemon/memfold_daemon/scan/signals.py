@@ -48,8 +48,7 @@ class Signals:
         return [_remote(a, b), self._contested(a, b), _checkout(a, b), _history(a, b), self._content(a, b)]
 
     def judge(self, a: Profile, b: Profile) -> Finding | None:
-        proposing = (finding for finding in self.findings(a, b) if finding.confidence)
-        return min(proposing, key=lambda finding: CONFIDENCES.index(finding.confidence), default=None)
+        return next((finding for finding in self.findings(a, b) if finding.confidence), None)
 
     def _contested(self, a: Profile, b: Profile) -> Finding:
         if {a.name, b.name} in self.contested:
@@ -98,7 +97,8 @@ def _remote(a: Profile, b: Profile) -> Finding:
     found = f"Their checkouts have the same remote, {min(shared)}"
     if split := (a.split_remotes | b.split_remotes) - shared:
         return Finding("remote", "medium", f"{found}, but the old remote {min(split)} is still in use elsewhere.")
-    if _differ(a.root_commits, b.root_commits):
+    # A checkout that is recorded in both stores would always agree with itself.
+    if _differ(a.root_commits, _commits_beside(b, a)) or _differ(b.root_commits, _commits_beside(a, b)):
         return Finding("remote", "medium", f"{found}, but their histories start at different commits.")
     if old := (a.recorded_remotes | b.recorded_remotes) - shared:
         return Finding("remote", "certain", f"{found}; one was {min(old)} before.")
@@ -125,6 +125,11 @@ def _history(a: Profile, b: Profile) -> Finding:
     if shared_name(a, b):
         return Finding("history", "high", f"{found}, and their names match.")
     return Finding("history", "medium", f"{found}.")
+
+
+def _commits_beside(profile: Profile, other: Profile) -> frozenset[str]:
+    shared = {root.place for root in other.roots}
+    return frozenset(root.root_commit for root in profile.roots if root.root_commit and root.place not in shared)
 
 
 def _differ(a: frozenset[str], b: frozenset[str]) -> bool:
