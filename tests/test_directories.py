@@ -223,6 +223,13 @@ def test_renaming_every_file_or_only_its_case_is_no_accident(a, b, store):
     assert sorted(b.files(store)) == ["knowledge/B.Md", "knowledge/C.Md", "knowledge/Notes.Md"]
 
 
+def test_an_emptied_folder_makes_way_for_a_file_of_its_name(a, b, store):
+    b.file(store, "knowledge/x/empty").mkdir(parents=True)
+    a.edit(store, "knowledge/x", "a file\n")
+    converge(a, b)
+    assert b.files(store)["knowledge/x"] == "a file\n"
+
+
 def test_a_project_directory_that_appears_is_taken_in_as_a_store(a, b):
     name = "project-01ARZ3NDEKTSV4RRFFQ69G5FAV"
     put(a.file(name, NOTES), "dropped in\n")

@@ -202,9 +202,15 @@ def _swap(source: str, target: str) -> int:
 
 
 def _create(source: str, target: str) -> None:
-    if not _rename(source, target, exchange=False):
-        os.link(source, target)
-        os.unlink(source)
+    try:
+        if not _rename(source, target, exchange=False):
+            os.link(source, target)
+            os.unlink(source)
+    except FileExistsError:
+        # A folder whose files were all deleted makes way.
+        if os.path.islink(target) or not Tree(Path(target)).remove_if_empty():
+            raise
+        _create(source, target)
 
 
 def _rename(source: str, target: str, exchange: bool) -> bool:
