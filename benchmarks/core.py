@@ -1,5 +1,6 @@
 """Start-up cost, write cost, and how each command grows. Usage: ./dev python benchmarks/core.py [PART ...]"""
 
+import compileall
 import subprocess
 import sys
 import time
@@ -7,6 +8,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import memfold_client
+import memfold_proto
 from harness import command, folder_of, header, invented_facts, machine, medians, ms, row, scratch, seconds
 
 BARE = "import grpc, google.protobuf"
@@ -15,12 +18,20 @@ BARE = "import grpc, google.protobuf"
 def cold(root: Path) -> None:
     home, checkout = root / "home", root / "shop"
     subprocess.run(["git", "init", "--quiet", checkout], check=True)
+    # As an install does. Where PYTHONDONTWRITEBYTECODE is set, a checkout would compile on every call.
+    for package in memfold_client, memfold_proto:
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with machine(home, root / "area") as client:
         client.import_path(folder_of(root / "notes", invented_facts(20)), checkout)
         work = {BARE: partial(subprocess.run, [sys.executable, "-c", BARE], check=True)}
         for line in "status", "stores", "list", "list --json", "remember text --store global":
             work[f"memfold {line}"] = command(home, *line.split(), cwd=checkout)
-        times = medians(work, 30)
+        usual = {"MEMFOLD_HOME": "", "HOME": str(root), "XDG_DATA_HOME": "", "XDG_CONFIG_HOME": ""}
+        work["memfold stores, without MEMFOLD_HOME"] = command(home, "stores", environment=usual)
+        try:
+            times = medians(work, 30)
+        finally:
+            command(home, "daemon", "stop", environment=usual)()
     header("Cold call, median of 30. Target: at most 1.5.", "Command", "Time", "Ratio")
     for name, duration in times.items():
         row(f"`{name}`", ms(duration), f"{duration / times[BARE]:.2f}")

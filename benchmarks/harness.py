@@ -46,8 +46,10 @@ def folder_of(path: Path, texts: list[str], prefix: str = "fact") -> Path:
     return path
 
 
-def command(home: Path, *arguments: object, cwd: Path | None = None) -> Callable[[], object]:
-    environment = os.environ | {"MEMFOLD_HOME": str(home)}
+def command(
+    home: Path, *arguments: object, cwd: Path | None = None, environment: dict[str, str] | None = None
+) -> Callable[[], object]:
+    environment = os.environ | {"MEMFOLD_HOME": str(home)} | (environment or {})
     line = [MEMFOLD, *map(str, arguments)]
     return lambda: subprocess.run(line, env=environment, cwd=cwd, check=True, stdout=subprocess.DEVNULL)
 
