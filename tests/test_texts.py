@@ -105,6 +105,7 @@ def test_frontmatter_that_is_not_a_yaml_mapping_is_text(frontmatter):
     [
         b"---\ncategory: events\n---\nBody\nmore\n",
         b"\xef\xbb\xbf---\r\nCategory: events\r\n---\r\n\r\nBody\r\nmore",
+        b"---\rcategory: events\r---\rBody\rmore\r",
         b"\n---  \nmetadata: \n  type: events\n---\nBody\nmore\n\n\n",
     ],
 )

@@ -51,7 +51,7 @@ class Note:
 
 
 def decode(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse(content: bytes) -> Note:
