@@ -13,10 +13,23 @@ def _private_environment(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("XDG_", "MEMFOLD_HOME", "OPENAI_", "GIT_DIR", "GIT_CONFIG")):
                 patch.delenv(name)
-        patch.setenv("REAL_HOME", os.path.expanduser("~"))
+        # Models are downloaded once, not once for each run.
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface"))
         patch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         yield
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """`needs(found, what)` skips a test for lack of a program or model, except in CI, where it fails."""
+
+    def check(found, what):
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
+        return found
+
+    return check
 
 
 def _factory(kind, tmp_path):

@@ -40,17 +40,18 @@ def test_the_sync_package_knows_no_grpc_and_the_fold_no_clock_disk_or_chance():
 
 
 def test_the_command_starts_without_any_heavy_library():
-    code = "import sys, memfold_client.cli.main; print(*sys.modules)"
+    code = "import sys; from memfold_client.cli import agents, facts, main, stores; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert set(loaded).isdisjoint({"rich", "openai", "numpy", "yaml", "filelock", "mcp", "memfold_sync"})
 
 
 def test_the_reference_has_every_command_and_option():
-    reference = (ROOT / "docs/commands.md").read_text()
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 
     def mentions(group, prefix):
-        for name, command in group.commands.items():
-            if not command.hidden:
+        for name in group.list_commands(None):
+            command = group.get_command(None, name)
+            if command and not command.hidden:
                 yield f"`{prefix}{name}"
                 yield from (p.opts[0] for p in command.params if isinstance(p, click.Option) and not p.hidden)
             if isinstance(command, click.Group):

@@ -12,6 +12,7 @@ def main() -> None:
     from memfold_client.cli.main import memfold
 
     gc.freeze()
+    gc.set_threshold(100_000)
     gc.enable()
     try:
         memfold(prog_name="memfold")

@@ -1,12 +1,13 @@
 """A typed Python client. Each method is one call, and returns the response message of proto/api.proto."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import grpc
+from google.protobuf.message import Message
 
 from memfold_client import launch
 from memfold_client.errors import MemfoldError
@@ -16,6 +17,7 @@ from memfold_proto.api_pb2_grpc import MemfoldStub
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
+M = TypeVar("M", bound=Message)
 
 # A store's name, label or unique prefix; a directory, for the store of the checkout there; or None for the
 # store of the working directory.
@@ -120,13 +122,96 @@ class Client:
         store: Store = None,
         *,
         label: str | None = None,
+        dry_run: bool = False,
+        format: str = "",
+        scope: str = "",
         progress: OnProgress = None,
     ) -> api.ImportResponse:
         """With a `label`, imports into a new project store."""
-        request = api.ImportRequest(path=os.path.abspath(path), store=reference(store))
+        request = api.ImportRequest(
+            path=os.path.abspath(path), store=reference(store), dry_run=dry_run, format=format, scope=scope
+        )
         if label is not None:
             request.label = label
         return _follow(self.stub.Import(request), api.ImportResponse, progress)
+
+    def export(self, store: Store = None, *, all_stores: bool = False) -> Iterator[api.ExportedFile]:
+        with _translating():
+            for chunk in self.stub.Export(api.ExportRequest(store=reference(store), all_stores=all_stores)):
+                yield from chunk.files
+
+    def recall(
+        self,
+        query: str,
+        store: Store = None,
+        *,
+        limit: int = 0,
+        include_invalidated: bool = False,
+        project_only: bool = False,
+    ) -> api.RecallResponse:
+        request = api.RecallRequest(
+            store=reference(store),
+            query=query,
+            limit=limit,
+            include_invalidated=include_invalidated,
+            project_only=project_only,
+        )
+        return _call(self.stub.Recall, request)
+
+    def conflicts(self) -> api.ListConflictsResponse:
+        return _all_pages(self.stub.ListConflicts, api.ListConflictsRequest())
+
+    def settle_conflict(self, copy_id: str, keep: str) -> api.StoreChange:
+        """`keep` is "first", "other" or "both"."""
+        return _call(self.stub.SettleConflict, api.SettleConflictRequest(id=copy_id, keep=keep))
+
+    # Consolidating
+
+    def plan(
+        self,
+        store: Store = None,
+        *,
+        consent: bool = False,
+        scan_limit: int = 0,
+        include_reflection: bool = False,
+        progress: OnProgress = None,
+    ) -> api.ConsolidateResponse:
+        """Changes nothing. Without `consent` it stops at the cost, if the engine would be called."""
+        request = api.ConsolidateRequest(
+            store=reference(store), consent=consent, scan_limit=scan_limit, include_reflection=include_reflection
+        )
+        return _follow(self.stub.Consolidate(request), api.ConsolidateResponse, progress)
+
+    def apply(
+        self, plan: str, clusters: Sequence[int] = (), *, agent: str = "", progress: OnProgress = None
+    ) -> api.ConsolidateResponse:
+        """Applies the clusters with these numbers, or all."""
+        request = api.ConsolidateRequest(plan=plan, apply=True, clusters=clusters, agent=agent)
+        return _follow(self.stub.Consolidate(request), api.ConsolidateResponse, progress)
+
+    def settle_contradiction(self, keep: Sequence[str], drop: Sequence[str] = ()) -> api.StoreChange:
+        return _call(self.stub.SettleContradiction, api.SettleContradictionRequest(keep=keep, drop=drop))
+
+    def settled(self, store: Store = None) -> api.ListSettledResponse:
+        return _all_pages(self.stub.ListSettled, api.ListSettledRequest(store=reference(store)))
+
+    def reset_settled(self, store: Store = None) -> api.StoreChange:
+        return _call(self.stub.ResetSettled, api.ResetSettledRequest(store=reference(store)))
+
+    # Agents
+
+    def link_claude(
+        self, config_dirs: Sequence[str], hook_command: Sequence[str], *, dry_run: bool = False
+    ) -> api.LinkClaudeResponse:
+        request = api.LinkClaudeRequest(config_dirs=config_dirs, hook_command=hook_command, dry_run=dry_run)
+        return _call(self.stub.LinkClaude, request)
+
+    def unlink_claude(self) -> api.LinkClaudeResponse:
+        return _call(self.stub.UnlinkClaude, api.UnlinkClaudeRequest())
+
+    def brief(self, directory: str, config_dir: str, *, timeout: float = DEADLINE_SECONDS) -> api.BriefResponse:
+        with _translating():
+            return self.stub.Brief(api.BriefRequest(directory=directory, config_dir=config_dir), timeout=timeout)
 
     # Merging
 
@@ -178,12 +263,15 @@ def _all_pages(method: "grpc.UnaryUnaryMultiCallable[Any, Response]", request: A
     return whole  # type: ignore[no-any-return]
 
 
-def _follow(events: Any, result: type[Response], progress: OnProgress) -> Response:
+def _follow(events: Any, result: Callable[[], M], progress: OnProgress) -> M:
+    response = result()
     with _translating():
         try:
             for event in events:
-                if event.HasField("result"):
-                    response: Response = event.result
+                kind = event.WhichOneof("event")
+                if kind != "progress":
+                    # Parts that come ahead of the result have its field numbers.
+                    response.MergeFromString(getattr(event, kind).SerializeToString())
                 elif progress:
                     progress(event.progress)
         finally:

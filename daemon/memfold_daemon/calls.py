@@ -46,6 +46,21 @@ def unary(method: Callable[[S, Request], Response]) -> Callable[[S, Request, grp
     return call
 
 
+def chunked(
+    method: Callable[[S, Request], Iterator[Response]],
+) -> Callable[[S, Request, grpc.ServicerContext], Iterator[Response]]:
+    """For a method that streams its answer, and holds no lock between messages."""
+
+    @functools.wraps(method)
+    def call(servicer: S, request: Request, context: grpc.ServicerContext) -> Iterator[Response]:
+        try:
+            yield from method(servicer, request)
+        except Exception as error:
+            _abort(context, error)
+
+    return call
+
+
 def streaming(
     event: Callable[..., Response],
 ) -> Callable[

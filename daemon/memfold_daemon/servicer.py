@@ -1,20 +1,17 @@
 """The gRPC methods. Each only translates and delegates."""
 
 import os
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-from memfold_daemon import activity, facts, lookup, merging, status, stores
-from memfold_daemon.calls import streaming, unary
+from memfold_daemon import activity, exporting, facts, merging, status, stores
+from memfold_daemon.calls import chunked, streaming, unary
 from memfold_daemon.engine import NO_MODEL
-from memfold_daemon.identity import new_identity
-from memfold_daemon.importers import folder, loading
+from memfold_daemon.importers import importing
 from memfold_daemon.machine import Machine
 from memfold_daemon.scan import scanning
 from memfold_proto import api_pb2 as api
 from memfold_proto.api_pb2_grpc import MemfoldServicer
 from memfold_sync.batches import Progress
-from memfold_sync.errors import InvalidInput, NotFound
 
 
 class Servicer(MemfoldServicer):
@@ -107,14 +104,14 @@ class Servicer(MemfoldServicer):
 
     @streaming(api.ImportEvent)
     def Import(self, request: api.ImportRequest, progress: Progress) -> api.ImportResponse:
-        if not os.path.isabs(request.path):
-            raise InvalidInput(f"{request.path!r} is not an absolute path.")
-        if not os.path.exists(request.path):
-            raise NotFound(f"{request.path} does not exist.")
-        label = lookup.checked_label(request.label) if request.HasField("label") else ""
-        source = folder.read(Path(request.path).resolve())
-        home = new_identity() if label else self._machine.home_to_write(request.store)
-        return loading.load(self._replica, source, home, label, progress)
+        return importing.run(self._machine, request, progress)
+
+    @chunked
+    def Export(self, request: api.ExportRequest) -> Iterator[api.ExportChunk]:
+        view = self._replica.view
+        return exporting.chunks(
+            view, view.shown_stores() if request.all_stores else [self._machine.existing_store(request.store)]
+        )
 
     @streaming(api.MergeScanEvent)
     def MergeScan(self, request: api.MergeScanRequest, progress: Progress) -> api.MergeScanResponse:

@@ -4,7 +4,7 @@ import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -41,9 +41,27 @@ class EngineSettings(_Table, frozen=True):
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 4
 
 
+class EmbedderSettings(_Table, frozen=True):
+    # A repository on the Hugging Face hub, a folder, "none", or with `base_url` the endpoint's name for it.
+    model: Text = "Xenova/all-MiniLM-L6-v2"
+    base_url: Url | None = None
+    api_key: Text | None = None
+    api_key_env: Text | None = None
+    pooling: Literal["mean", "cls"] = "mean"
+    query_prefix: str = ""
+    text_prefix: str = ""
+
+
+class JudgeSettings(_Table, frozen=True):
+    # The entailment model: a repository on the Hugging Face hub, a folder, or "none". Unset for the default.
+    model: Text | None = None
+
+
 class Settings(_Table, frozen=True):
     sync: SyncSettings = SyncSettings()
     engine: EngineSettings | None = None
+    embedder: EmbedderSettings = EmbedderSettings()
+    judge: JudgeSettings = JudgeSettings()
 
 
 _TEMPLATE = """\

@@ -164,6 +164,9 @@ class StatusResponse(_message.Message):
     WAITING_FIELD_NUMBER: _builtins.int
     STORE_COUNT_FIELD_NUMBER: _builtins.int
     ENGINE_FIELD_NUMBER: _builtins.int
+    MACHINES_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    EMBEDDER_FIELD_NUMBER: _builtins.int
     pid: _builtins.int
     machine: _builtins.str
     version: _builtins.str
@@ -181,8 +184,16 @@ class StatusResponse(_message.Message):
     store_count: _builtins.int
     engine: _builtins.str
     """The configured chat model, or "no_model"."""
+    revision: _builtins.str
+    """It differs whenever a change has been made or has arrived. Poll it to know when to read again."""
+    embedder: _builtins.str
+    """The embedding model, or "keyword" if recall has none. A problem then says why."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]: ...
+    @_builtins.property
+    def machines(self) -> _containers.RepeatedCompositeFieldContainer[Global___MachineStatus]:
+        """Every machine that this one has a change from, and this one."""
+
     def __init__(
         self,
         *,
@@ -199,14 +210,49 @@ class StatusResponse(_message.Message):
         waiting: _builtins.int = ...,
         store_count: _builtins.int = ...,
         engine: _builtins.str = ...,
+        machines: _abc.Iterable[Global___MachineStatus] | None = ...,
+        revision: _builtins.str = ...,
+        embedder: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_file", b"config_file", "engine", b"engine", "machine", b"machine", "pid", b"pid", "problems", b"problems", "socket", b"socket", "store_count", b"store_count", "stores_directory", b"stores_directory", "sync_dir", b"sync_dir", "sync_state", b"sync_state", "unpublished", b"unpublished", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_file", b"config_file", "embedder", b"embedder", "engine", b"engine", "machine", b"machine", "machines", b"machines", "pid", b"pid", "problems", b"problems", "revision", b"revision", "socket", b"socket", "store_count", b"store_count", "stores_directory", b"stores_directory", "sync_dir", b"sync_dir", "sync_state", b"sync_state", "unpublished", b"unpublished", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StatusResponse: _TypeAlias = StatusResponse  # noqa: Y015
+
+@_typing.final
+class MachineStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LAST_HEARD_FIELD_NUMBER: _builtins.int
+    IS_THIS_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    is_this: _builtins.bool
+    waiting: _builtins.int
+    """How many of its changes wait for others."""
+    @_builtins.property
+    def last_heard(self) -> _timestamp_pb2.Timestamp:
+        """The time of its latest change, by its own clock. Idle machines write nothing. Unset if it has made none."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        last_heard: _timestamp_pb2.Timestamp | None = ...,
+        is_this: _builtins.bool = ...,
+        waiting: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_heard", b"last_heard"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_this", b"is_this", "last_heard", b"last_heard", "name", b"name", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MachineStatus: _TypeAlias = MachineStatus  # noqa: Y015
 
 @_typing.final
 class StopRequest(_message.Message):
@@ -920,10 +966,19 @@ class ImportRequest(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     STORE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """An absolute path on the daemon's machine."""
     label: _builtins.str
     """Makes a new project store with this label."""
+    dry_run: _builtins.bool
+    """Report what would happen, and change nothing."""
+    format: _builtins.str
+    """Empty to tell from the source. docs/importing.md lists the formats."""
+    scope: _builtins.str
+    """Of a source that holds several projects, take this one alone."""
     @_builtins.property
     def store(self) -> Global___StoreRef: ...
     def __init__(
@@ -932,10 +987,13 @@ class ImportRequest(_message.Message):
         path: _builtins.str = ...,
         store: Global___StoreRef | None = ...,
         label: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
+        format: _builtins.str = ...,
+        scope: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["into", b"into", "label", b"label", "store", b"store"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["into", b"into", "label", b"label", "path", b"path", "store", b"store"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "format", b"format", "into", b"into", "label", b"label", "path", b"path", "scope", b"scope", "store", b"store"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_into: _TypeAlias = _typing.Literal["store", "label"]  # noqa: Y015
     _WhichOneofArgType_into: _TypeAlias = _typing.Literal["into", b"into"]  # noqa: Y015
@@ -954,6 +1012,10 @@ class ImportResponse(_message.Message):
     PROBLEMS_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    STORES_FIELD_NUMBER: _builtins.int
     store: _builtins.str
     imported: _builtins.int
     unchanged: _builtins.int
@@ -963,9 +1025,19 @@ class ImportResponse(_message.Message):
     change: _builtins.str
     """The id to pass to Undo. Empty if nothing changed."""
     label: _builtins.str
+    format: _builtins.str
+    dry_run: _builtins.bool
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]:
         """What could not be taken. The rest was imported."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the user should know although nothing failed."""
+
+    @_builtins.property
+    def stores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportedStore]:
+        """Where each of the source's projects went. `store` above is the first."""
 
     def __init__(
         self,
@@ -977,14 +1049,48 @@ class ImportResponse(_message.Message):
         problems: _abc.Iterable[Global___Problem] | None = ...,
         change: _builtins.str = ...,
         label: _builtins.str = ...,
+        format: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        stores: _abc.Iterable[Global___ImportedStore] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "ignored", b"ignored", "imported", b"imported", "label", b"label", "problems", b"problems", "store", b"store", "unchanged", b"unchanged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "dry_run", b"dry_run", "format", b"format", "ignored", b"ignored", "imported", b"imported", "label", b"label", "problems", b"problems", "store", b"store", "stores", b"stores", "unchanged", b"unchanged", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ImportResponse: _TypeAlias = ImportResponse  # noqa: Y015
+
+@_typing.final
+class ImportedStore(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    IMPORTED_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    store: _builtins.str
+    """Empty in a dry run, for a store that would be created."""
+    label: _builtins.str
+    imported: _builtins.int
+    scope: _builtins.str
+    """What the source calls the project."""
+    def __init__(
+        self,
+        *,
+        store: _builtins.str = ...,
+        label: _builtins.str = ...,
+        imported: _builtins.int = ...,
+        scope: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["imported", b"imported", "label", b"label", "scope", b"scope", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportedStore: _TypeAlias = ImportedStore  # noqa: Y015
 
 @_typing.final
 class ImportEvent(_message.Message):
@@ -1011,6 +1117,831 @@ class ImportEvent(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
 Global___ImportEvent: _TypeAlias = ImportEvent  # noqa: Y015
+
+@_typing.final
+class ExportRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    ALL_STORES_FIELD_NUMBER: _builtins.int
+    all_stores: _builtins.bool
+    """Every store, in place of one."""
+    @_builtins.property
+    def store(self) -> Global___StoreRef: ...
+    def __init__(
+        self,
+        *,
+        store: Global___StoreRef | None = ...,
+        all_stores: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_stores", b"all_stores", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportRequest: _TypeAlias = ExportRequest  # noqa: Y015
+
+@_typing.final
+class ExportedFile(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACT_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    content: _builtins.bytes
+    label: _builtins.str
+    """The store's label."""
+    @_builtins.property
+    def fact(self) -> Global___Fact:
+        """`text` is empty for a file that is not Markdown."""
+
+    def __init__(
+        self,
+        *,
+        fact: Global___Fact | None = ...,
+        content: _builtins.bytes = ...,
+        label: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "fact", b"fact", "label", b"label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportedFile: _TypeAlias = ExportedFile  # noqa: Y015
+
+@_typing.final
+class ExportChunk(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExportedFile]: ...
+    def __init__(
+        self,
+        *,
+        files: _abc.Iterable[Global___ExportedFile] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportChunk: _TypeAlias = ExportChunk  # noqa: Y015
+
+@_typing.final
+class RecallRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    INCLUDE_INVALIDATED_FIELD_NUMBER: _builtins.int
+    PROJECT_ONLY_FIELD_NUMBER: _builtins.int
+    query: _builtins.str
+    """Plain text. No character has a special meaning."""
+    limit: _builtins.int
+    """0 for 10. At most 200."""
+    include_invalidated: _builtins.bool
+    project_only: _builtins.bool
+    """Leave out `global`."""
+    @_builtins.property
+    def store(self) -> Global___StoreRef: ...
+    def __init__(
+        self,
+        *,
+        store: Global___StoreRef | None = ...,
+        query: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        include_invalidated: _builtins.bool = ...,
+        project_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_invalidated", b"include_invalidated", "limit", b"limit", "project_only", b"project_only", "query", b"query", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecallRequest: _TypeAlias = RecallRequest  # noqa: Y015
+
+@_typing.final
+class Hit(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    STORE_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """A fact's id, or a journal's."""
+    text: _builtins.str
+    """The passage or journal entry that matched. For a short fact, all of it."""
+    store: _builtins.str
+    score: _builtins.float
+    """From 0 to 1. It ranks the hits of one query, and means no more than that."""
+    path: _builtins.str
+    live: _builtins.bool
+    label: _builtins.str
+    """The store's label."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        store: _builtins.str = ...,
+        score: _builtins.float = ...,
+        path: _builtins.str = ...,
+        live: _builtins.bool = ...,
+        label: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "label", b"label", "live", b"live", "path", b"path", "score", b"score", "store", b"store", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hit: _TypeAlias = Hit  # noqa: Y015
+
+@_typing.final
+class RecallResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HITS_FIELD_NUMBER: _builtins.int
+    EMBEDDER_FIELD_NUMBER: _builtins.int
+    embedder: _builtins.str
+    """As in StatusResponse."""
+    @_builtins.property
+    def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
+        """Best first."""
+
+    def __init__(
+        self,
+        *,
+        hits: _abc.Iterable[Global___Hit] | None = ...,
+        embedder: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["embedder", b"embedder", "hits", b"hits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecallResponse: _TypeAlias = RecallResponse  # noqa: Y015
+
+@_typing.final
+class ListConflictsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    page_size: _builtins.int
+    def __init__(
+        self,
+        *,
+        page_token: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListConflictsRequest: _TypeAlias = ListConflictsRequest  # noqa: Y015
+
+@_typing.final
+class Conflict(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: _builtins.int
+    OTHER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def first(self) -> Global___Fact:
+        """The text that has the file's own name, and the one in the conflict copy."""
+
+    @_builtins.property
+    def other(self) -> Global___Fact: ...
+    def __init__(
+        self,
+        *,
+        first: Global___Fact | None = ...,
+        other: Global___Fact | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "other", b"other"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "other", b"other"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Conflict: _TypeAlias = Conflict  # noqa: Y015
+
+@_typing.final
+class ListConflictsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONFLICTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def conflicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Conflict]: ...
+    def __init__(
+        self,
+        *,
+        conflicts: _abc.Iterable[Global___Conflict] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListConflictsResponse: _TypeAlias = ListConflictsResponse  # noqa: Y015
+
+@_typing.final
+class SettleConflictRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KEEP_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The id of the conflict's `other`."""
+    keep: _builtins.str
+    """"first", "other", or "both", which makes the other text a file of its own."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        keep: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "keep", b"keep"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SettleConflictRequest: _TypeAlias = SettleConflictRequest  # noqa: Y015
+
+@_typing.final
+class ConsolidateRequest(_message.Message):
+    """One call plans, and applies too if `apply` is set. To review in between, plan first, then pass `plan` back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    APPLY_FIELD_NUMBER: _builtins.int
+    CONSENT_FIELD_NUMBER: _builtins.int
+    SCAN_LIMIT_FIELD_NUMBER: _builtins.int
+    INCLUDE_REFLECTION_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    apply: _builtins.bool
+    consent: _builtins.bool
+    """Allows calls to the engine. Without it, a plan that needs some stops at `cost`."""
+    scan_limit: _builtins.int
+    """How many facts to read, newest first. 0 for 100,000. At most 1,000,000."""
+    include_reflection: _builtins.bool
+    agent: _builtins.str
+    """Who the journal names as the author."""
+    plan: _builtins.str
+    """A plan that this daemon made earlier. Applying it makes no model call."""
+    @_builtins.property
+    def store(self) -> Global___StoreRef: ...
+    @_builtins.property
+    def clusters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With `plan`: the numbers of the clusters to apply. Empty for all."""
+
+    def __init__(
+        self,
+        *,
+        store: Global___StoreRef | None = ...,
+        apply: _builtins.bool = ...,
+        consent: _builtins.bool = ...,
+        scan_limit: _builtins.int = ...,
+        include_reflection: _builtins.bool = ...,
+        agent: _builtins.str = ...,
+        plan: _builtins.str = ...,
+        clusters: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "apply", b"apply", "clusters", b"clusters", "consent", b"consent", "include_reflection", b"include_reflection", "plan", b"plan", "scan_limit", b"scan_limit", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsolidateRequest: _TypeAlias = ConsolidateRequest  # noqa: Y015
+
+@_typing.final
+class Cost(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    MAX_CALLS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    clusters: _builtins.int
+    calls: _builtins.int
+    """Calls for verdicts, and at most as many again for merged texts."""
+    max_calls: _builtins.int
+    tokens: _builtins.int
+    """Estimated from the prompts themselves, for `calls` and for `max_calls`."""
+    max_tokens: _builtins.int
+    def __init__(
+        self,
+        *,
+        clusters: _builtins.int = ...,
+        calls: _builtins.int = ...,
+        max_calls: _builtins.int = ...,
+        tokens: _builtins.int = ...,
+        max_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "clusters", b"clusters", "max_calls", b"max_calls", "max_tokens", b"max_tokens", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cost: _TypeAlias = Cost  # noqa: Y015
+
+@_typing.final
+class Cluster(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERDICT_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    SURVIVOR_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    FACTS_FIELD_NUMBER: _builtins.int
+    MERGED_TEXT_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    DANGLING_LINKS_FIELD_NUMBER: _builtins.int
+    verdict: _builtins.str
+    """"skip", "merge", "supersede" or "contradict". Empty if the engine gave none."""
+    survivor: _builtins.str
+    """For a merge or a supersede: the member that stays live."""
+    reason: _builtins.str
+    outcome: _builtins.str
+    """"planned" before it is applied. Then "applied", "settled" for a skip, "raised" for a contradiction,
+    "stale" if a member changed since planning, or "failed: <cause>".
+    """
+    number: _builtins.int
+    """From 1, within the plan."""
+    merged_text: _builtins.str
+    """The survivor's new text. Empty if its text stays."""
+    diff: _builtins.str
+    """What applying it does, as a unified diff."""
+    change: _builtins.str
+    """The id to pass to Undo for this cluster alone."""
+    @_builtins.property
+    def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Fact ids, sorted."""
+
+    @_builtins.property
+    def facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fact]:
+        """The members as they were planned. Left out for a skip."""
+
+    @_builtins.property
+    def dangling_links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Links that point at an absorbed fact, each with what to point it at."""
+
+    def __init__(
+        self,
+        *,
+        verdict: _builtins.str = ...,
+        members: _abc.Iterable[_builtins.str] | None = ...,
+        survivor: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        outcome: _builtins.str = ...,
+        number: _builtins.int = ...,
+        facts: _abc.Iterable[Global___Fact] | None = ...,
+        merged_text: _builtins.str = ...,
+        diff: _builtins.str = ...,
+        change: _builtins.str = ...,
+        dangling_links: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "dangling_links", b"dangling_links", "diff", b"diff", "facts", b"facts", "members", b"members", "merged_text", b"merged_text", "number", b"number", "outcome", b"outcome", "reason", b"reason", "survivor", b"survivor", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cluster: _TypeAlias = Cluster  # noqa: Y015
+
+@_typing.final
+class ConsolidateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    STORE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    JUDGE_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    SCANNED_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    NEEDS_CONSENT_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    store: _builtins.str
+    label: _builtins.str
+    judge: _builtins.str
+    """The chat model, or the embedded judge."""
+    plan: _builtins.str
+    """The id to apply this plan by. The daemon keeps its last few plans in memory."""
+    scanned: _builtins.int
+    truncated: _builtins.bool
+    """Whether the scan limit left facts unread."""
+    candidates: _builtins.int
+    """Clusters that needed a verdict. 0 for a converged store."""
+    needs_consent: _builtins.bool
+    """Set when the call stopped at `cost`: call again with `consent`."""
+    change: _builtins.str
+    """The id to pass to Undo for the whole run. Empty if nothing changed."""
+    failed: _builtins.int
+    """Clusters that are stale or failed."""
+    @_builtins.property
+    def clusters(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cluster]:
+        """The gRPC stream delivers these ahead of the result, in `ConsolidateEvent.clusters`."""
+
+    @_builtins.property
+    def cost(self) -> Global___Cost: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        clusters: _abc.Iterable[Global___Cluster] | None = ...,
+        store: _builtins.str = ...,
+        label: _builtins.str = ...,
+        judge: _builtins.str = ...,
+        plan: _builtins.str = ...,
+        scanned: _builtins.int = ...,
+        truncated: _builtins.bool = ...,
+        candidates: _builtins.int = ...,
+        cost: Global___Cost | None = ...,
+        needs_consent: _builtins.bool = ...,
+        change: _builtins.str = ...,
+        failed: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "change", b"change", "clusters", b"clusters", "cost", b"cost", "failed", b"failed", "judge", b"judge", "label", b"label", "needs_consent", b"needs_consent", "plan", b"plan", "scanned", b"scanned", "store", b"store", "truncated", b"truncated", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsolidateResponse: _TypeAlias = ConsolidateResponse  # noqa: Y015
+
+@_typing.final
+class Clusters(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def clusters(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cluster]: ...
+    def __init__(
+        self,
+        *,
+        clusters: _abc.Iterable[Global___Cluster] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Clusters: _TypeAlias = Clusters  # noqa: Y015
+
+@_typing.final
+class ConsolidateEvent(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def progress(self) -> Global___Progress: ...
+    @_builtins.property
+    def result(self) -> Global___ConsolidateResponse: ...
+    @_builtins.property
+    def clusters(self) -> Global___Clusters: ...
+    def __init__(
+        self,
+        *,
+        progress: Global___Progress | None = ...,
+        result: Global___ConsolidateResponse | None = ...,
+        clusters: Global___Clusters | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "event", b"event", "progress", b"progress", "result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "event", b"event", "progress", b"progress", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["progress", "result", "clusters"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___ConsolidateEvent: _TypeAlias = ConsolidateEvent  # noqa: Y015
+
+@_typing.final
+class SettleContradictionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEEP_FIELD_NUMBER: _builtins.int
+    DROP_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def keep(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Fact ids. With nothing to drop, those kept are not raised against each other again until one changes."""
+
+    @_builtins.property
+    def drop(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These are superseded by the first that is kept."""
+
+    def __init__(
+        self,
+        *,
+        keep: _abc.Iterable[_builtins.str] | None = ...,
+        drop: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drop", b"drop", "keep", b"keep"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SettleContradictionRequest: _TypeAlias = SettleContradictionRequest  # noqa: Y015
+
+@_typing.final
+class ListSettledRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    page_size: _builtins.int
+    @_builtins.property
+    def store(self) -> Global___StoreRef: ...
+    def __init__(
+        self,
+        *,
+        store: Global___StoreRef | None = ...,
+        page_token: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSettledRequest: _TypeAlias = ListSettledRequest  # noqa: Y015
+
+@_typing.final
+class Settled(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    JUDGE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    judge: _builtins.str
+    """Who left them apart: a judge, or "user"."""
+    @_builtins.property
+    def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        members: _abc.Iterable[_builtins.str] | None = ...,
+        judge: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["judge", b"judge", "members", b"members", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Settled: _TypeAlias = Settled  # noqa: Y015
+
+@_typing.final
+class ListSettledResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTLED_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def settled(self) -> _containers.RepeatedCompositeFieldContainer[Global___Settled]: ...
+    def __init__(
+        self,
+        *,
+        settled: _abc.Iterable[Global___Settled] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "settled", b"settled"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSettledResponse: _TypeAlias = ListSettledResponse  # noqa: Y015
+
+@_typing.final
+class ResetSettledRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def store(self) -> Global___StoreRef: ...
+    def __init__(
+        self,
+        *,
+        store: Global___StoreRef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResetSettledRequest: _TypeAlias = ResetSettledRequest  # noqa: Y015
+
+@_typing.final
+class LinkClaudeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONFIG_DIRS_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    HOOK_COMMAND_FIELD_NUMBER: _builtins.int
+    dry_run: _builtins.bool
+    """Report what would happen, and change nothing."""
+    @_builtins.property
+    def config_dirs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths of Claude Code's config folders."""
+
+    @_builtins.property
+    def hook_command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The program and arguments that the SessionStart hook runs."""
+
+    def __init__(
+        self,
+        *,
+        config_dirs: _abc.Iterable[_builtins.str] | None = ...,
+        dry_run: _builtins.bool = ...,
+        hook_command: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_dirs", b"config_dirs", "dry_run", b"dry_run", "hook_command", b"hook_command"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkClaudeRequest: _TypeAlias = LinkClaudeRequest  # noqa: Y015
+
+@_typing.final
+class UnlinkClaudeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnlinkClaudeRequest: _TypeAlias = UnlinkClaudeRequest  # noqa: Y015
+
+@_typing.final
+class MemoryFolder(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOLDER_FIELD_NUMBER: _builtins.int
+    CHECKOUT_FIELD_NUMBER: _builtins.int
+    STORE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    folder: _builtins.str
+    checkout: _builtins.str
+    """Empty if it is gone or cannot be told."""
+    store: _builtins.str
+    """Empty if the folder is not linked, or in a dry run if its store would be created."""
+    label: _builtins.str
+    files: _builtins.int
+    action: _builtins.str
+    """What is done with the folder. docs/agents.md lists the words."""
+    reason: _builtins.str
+    def __init__(
+        self,
+        *,
+        folder: _builtins.str = ...,
+        checkout: _builtins.str = ...,
+        store: _builtins.str = ...,
+        label: _builtins.str = ...,
+        files: _builtins.int = ...,
+        action: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "checkout", b"checkout", "files", b"files", "folder", b"folder", "label", b"label", "reason", b"reason", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MemoryFolder: _TypeAlias = MemoryFolder  # noqa: Y015
+
+@_typing.final
+class LinkClaudeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOLDERS_FIELD_NUMBER: _builtins.int
+    SETTINGS_FILES_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    dry_run: _builtins.bool
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedCompositeFieldContainer[Global___MemoryFolder]: ...
+    @_builtins.property
+    def settings_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The settings files that gain or lose the hook."""
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]: ...
+    def __init__(
+        self,
+        *,
+        folders: _abc.Iterable[Global___MemoryFolder] | None = ...,
+        settings_files: _abc.Iterable[_builtins.str] | None = ...,
+        problems: _abc.Iterable[Global___Problem] | None = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "folders", b"folders", "problems", b"problems", "settings_files", b"settings_files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkClaudeResponse: _TypeAlias = LinkClaudeResponse  # noqa: Y015
+
+@_typing.final
+class BriefRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIRECTORY_FIELD_NUMBER: _builtins.int
+    CONFIG_DIR_FIELD_NUMBER: _builtins.int
+    directory: _builtins.str
+    """The agent's working directory, and its config folder."""
+    config_dir: _builtins.str
+    def __init__(
+        self,
+        *,
+        directory: _builtins.str = ...,
+        config_dir: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_dir", b"config_dir", "directory", b"directory"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BriefRequest: _TypeAlias = BriefRequest  # noqa: Y015
+
+@_typing.final
+class BriefResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """At most 10,000 characters. Empty if there is nothing to tell."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BriefResponse: _TypeAlias = BriefResponse  # noqa: Y015
 
 @_typing.final
 class MergeScanRequest(_message.Message):
@@ -1263,7 +2194,9 @@ class MergeResponse(_message.Message):
     """Whether the target took the source's label, or its roots, having none of its own."""
     root_moved: _builtins.bool
     reorg_status: _builtins.str
-    """"skipped" or "no_model"."""
+    """How the consolidation of the facts that span the two stores went: "reorganized", "empty" if there was
+    nothing to do, "no_model" without an engine, "skipped", or "error: <cause>". The merge stands regardless.
+    """
     source: _builtins.str
     label: _builtins.str
     identical_files: _builtins.int

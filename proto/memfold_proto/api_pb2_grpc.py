@@ -109,10 +109,65 @@ class MemfoldStub:
                 request_serializer=memfold__proto_dot_api__pb2.HistoryRequest.SerializeToString,
                 response_deserializer=memfold__proto_dot_api__pb2.HistoryResponse.FromString,
                 _registered_method=True)
+        self.Recall = channel.unary_unary(
+                '/memfold.v1.Memfold/Recall',
+                request_serializer=memfold__proto_dot_api__pb2.RecallRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.RecallResponse.FromString,
+                _registered_method=True)
+        self.ListConflicts = channel.unary_unary(
+                '/memfold.v1.Memfold/ListConflicts',
+                request_serializer=memfold__proto_dot_api__pb2.ListConflictsRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.ListConflictsResponse.FromString,
+                _registered_method=True)
+        self.SettleConflict = channel.unary_unary(
+                '/memfold.v1.Memfold/SettleConflict',
+                request_serializer=memfold__proto_dot_api__pb2.SettleConflictRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.StoreChange.FromString,
+                _registered_method=True)
         self.Import = channel.unary_stream(
                 '/memfold.v1.Memfold/Import',
                 request_serializer=memfold__proto_dot_api__pb2.ImportRequest.SerializeToString,
                 response_deserializer=memfold__proto_dot_api__pb2.ImportEvent.FromString,
+                _registered_method=True)
+        self.Export = channel.unary_stream(
+                '/memfold.v1.Memfold/Export',
+                request_serializer=memfold__proto_dot_api__pb2.ExportRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.ExportChunk.FromString,
+                _registered_method=True)
+        self.Consolidate = channel.unary_stream(
+                '/memfold.v1.Memfold/Consolidate',
+                request_serializer=memfold__proto_dot_api__pb2.ConsolidateRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.ConsolidateEvent.FromString,
+                _registered_method=True)
+        self.SettleContradiction = channel.unary_unary(
+                '/memfold.v1.Memfold/SettleContradiction',
+                request_serializer=memfold__proto_dot_api__pb2.SettleContradictionRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.StoreChange.FromString,
+                _registered_method=True)
+        self.ListSettled = channel.unary_unary(
+                '/memfold.v1.Memfold/ListSettled',
+                request_serializer=memfold__proto_dot_api__pb2.ListSettledRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.ListSettledResponse.FromString,
+                _registered_method=True)
+        self.ResetSettled = channel.unary_unary(
+                '/memfold.v1.Memfold/ResetSettled',
+                request_serializer=memfold__proto_dot_api__pb2.ResetSettledRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.StoreChange.FromString,
+                _registered_method=True)
+        self.LinkClaude = channel.unary_unary(
+                '/memfold.v1.Memfold/LinkClaude',
+                request_serializer=memfold__proto_dot_api__pb2.LinkClaudeRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.LinkClaudeResponse.FromString,
+                _registered_method=True)
+        self.UnlinkClaude = channel.unary_unary(
+                '/memfold.v1.Memfold/UnlinkClaude',
+                request_serializer=memfold__proto_dot_api__pb2.UnlinkClaudeRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.LinkClaudeResponse.FromString,
+                _registered_method=True)
+        self.Brief = channel.unary_unary(
+                '/memfold.v1.Memfold/Brief',
+                request_serializer=memfold__proto_dot_api__pb2.BriefRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.BriefResponse.FromString,
                 _registered_method=True)
         self.MergeScan = channel.unary_stream(
                 '/memfold.v1.Memfold/MergeScan',
@@ -239,8 +294,84 @@ class MemfoldServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Import(self, request, context):
+    def Recall(self, request, context):
+        """Searches a project's store and `global`. It sees every write that was acknowledged before it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListConflicts(self, request, context):
+        """Lists the files that have two texts which do not merge.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SettleConflict(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Import(self, request, context):
+        """Reads a file or folder on the daemon's machine into a store. The source is never changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Export(self, request, context):
+        """Streams every file of a store, invalidated facts included.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Consolidate(self, request, context):
+        """Plans what to do with duplicate, superseded and contradictory facts, and applies a plan.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SettleContradiction(self, request, context):
+        """Ends a contradiction, by picking a side or keeping both.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSettled(self, request, context):
+        """Lists the pairs of facts that need no judging again while both stay as they are.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResetSettled(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LinkClaude(self, request, context):
+        """Keeps Claude Code's memory folders in step with their projects' stores, from now on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UnlinkClaude(self, request, context):
+        """Ends that. The memories stay where they are.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Brief(self, request, context):
+        """Readies a project's memory folder for an agent that is starting, and says what the agent should be told.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -350,10 +481,65 @@ def add_MemfoldServicer_to_server(servicer, server):
                     request_deserializer=memfold__proto_dot_api__pb2.HistoryRequest.FromString,
                     response_serializer=memfold__proto_dot_api__pb2.HistoryResponse.SerializeToString,
             ),
+            'Recall': grpc.unary_unary_rpc_method_handler(
+                    servicer.Recall,
+                    request_deserializer=memfold__proto_dot_api__pb2.RecallRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.RecallResponse.SerializeToString,
+            ),
+            'ListConflicts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListConflicts,
+                    request_deserializer=memfold__proto_dot_api__pb2.ListConflictsRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.ListConflictsResponse.SerializeToString,
+            ),
+            'SettleConflict': grpc.unary_unary_rpc_method_handler(
+                    servicer.SettleConflict,
+                    request_deserializer=memfold__proto_dot_api__pb2.SettleConflictRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.StoreChange.SerializeToString,
+            ),
             'Import': grpc.unary_stream_rpc_method_handler(
                     servicer.Import,
                     request_deserializer=memfold__proto_dot_api__pb2.ImportRequest.FromString,
                     response_serializer=memfold__proto_dot_api__pb2.ImportEvent.SerializeToString,
+            ),
+            'Export': grpc.unary_stream_rpc_method_handler(
+                    servicer.Export,
+                    request_deserializer=memfold__proto_dot_api__pb2.ExportRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.ExportChunk.SerializeToString,
+            ),
+            'Consolidate': grpc.unary_stream_rpc_method_handler(
+                    servicer.Consolidate,
+                    request_deserializer=memfold__proto_dot_api__pb2.ConsolidateRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.ConsolidateEvent.SerializeToString,
+            ),
+            'SettleContradiction': grpc.unary_unary_rpc_method_handler(
+                    servicer.SettleContradiction,
+                    request_deserializer=memfold__proto_dot_api__pb2.SettleContradictionRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.StoreChange.SerializeToString,
+            ),
+            'ListSettled': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSettled,
+                    request_deserializer=memfold__proto_dot_api__pb2.ListSettledRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.ListSettledResponse.SerializeToString,
+            ),
+            'ResetSettled': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResetSettled,
+                    request_deserializer=memfold__proto_dot_api__pb2.ResetSettledRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.StoreChange.SerializeToString,
+            ),
+            'LinkClaude': grpc.unary_unary_rpc_method_handler(
+                    servicer.LinkClaude,
+                    request_deserializer=memfold__proto_dot_api__pb2.LinkClaudeRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.LinkClaudeResponse.SerializeToString,
+            ),
+            'UnlinkClaude': grpc.unary_unary_rpc_method_handler(
+                    servicer.UnlinkClaude,
+                    request_deserializer=memfold__proto_dot_api__pb2.UnlinkClaudeRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.LinkClaudeResponse.SerializeToString,
+            ),
+            'Brief': grpc.unary_unary_rpc_method_handler(
+                    servicer.Brief,
+                    request_deserializer=memfold__proto_dot_api__pb2.BriefRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.BriefResponse.SerializeToString,
             ),
             'MergeScan': grpc.unary_stream_rpc_method_handler(
                     servicer.MergeScan,
@@ -792,6 +978,87 @@ class Memfold:
             _registered_method=True)
 
     @staticmethod
+    def Recall(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/Recall',
+            memfold__proto_dot_api__pb2.RecallRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.RecallResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListConflicts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/ListConflicts',
+            memfold__proto_dot_api__pb2.ListConflictsRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.ListConflictsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SettleConflict(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/SettleConflict',
+            memfold__proto_dot_api__pb2.SettleConflictRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.StoreChange.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Import(request,
             target,
             options=(),
@@ -808,6 +1075,222 @@ class Memfold:
             '/memfold.v1.Memfold/Import',
             memfold__proto_dot_api__pb2.ImportRequest.SerializeToString,
             memfold__proto_dot_api__pb2.ImportEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Export(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/memfold.v1.Memfold/Export',
+            memfold__proto_dot_api__pb2.ExportRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.ExportChunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Consolidate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/memfold.v1.Memfold/Consolidate',
+            memfold__proto_dot_api__pb2.ConsolidateRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.ConsolidateEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SettleContradiction(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/SettleContradiction',
+            memfold__proto_dot_api__pb2.SettleContradictionRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.StoreChange.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSettled(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/ListSettled',
+            memfold__proto_dot_api__pb2.ListSettledRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.ListSettledResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResetSettled(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/ResetSettled',
+            memfold__proto_dot_api__pb2.ResetSettledRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.StoreChange.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LinkClaude(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/LinkClaude',
+            memfold__proto_dot_api__pb2.LinkClaudeRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.LinkClaudeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UnlinkClaude(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/UnlinkClaude',
+            memfold__proto_dot_api__pb2.UnlinkClaudeRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.LinkClaudeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Brief(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/Brief',
+            memfold__proto_dot_api__pb2.BriefRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.BriefResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -65,7 +65,28 @@ class MemfoldStub:
     ShowFact: _grpc.UnaryUnaryMultiCallable[_api_pb2.FactRequest, _api_pb2.Fact]
     History: _grpc.UnaryUnaryMultiCallable[_api_pb2.HistoryRequest, _api_pb2.HistoryResponse]
     """Lists a document's versions, newest first. It works for a removed document too."""
+    Recall: _grpc.UnaryUnaryMultiCallable[_api_pb2.RecallRequest, _api_pb2.RecallResponse]
+    """Searches a project's store and `global`. It sees every write that was acknowledged before it."""
+    ListConflicts: _grpc.UnaryUnaryMultiCallable[_api_pb2.ListConflictsRequest, _api_pb2.ListConflictsResponse]
+    """Lists the files that have two texts which do not merge."""
+    SettleConflict: _grpc.UnaryUnaryMultiCallable[_api_pb2.SettleConflictRequest, _api_pb2.StoreChange]
     Import: _grpc.UnaryStreamMultiCallable[_api_pb2.ImportRequest, _api_pb2.ImportEvent]
+    """Reads a file or folder on the daemon's machine into a store. The source is never changed."""
+    Export: _grpc.UnaryStreamMultiCallable[_api_pb2.ExportRequest, _api_pb2.ExportChunk]
+    """Streams every file of a store, invalidated facts included."""
+    Consolidate: _grpc.UnaryStreamMultiCallable[_api_pb2.ConsolidateRequest, _api_pb2.ConsolidateEvent]
+    """Plans what to do with duplicate, superseded and contradictory facts, and applies a plan."""
+    SettleContradiction: _grpc.UnaryUnaryMultiCallable[_api_pb2.SettleContradictionRequest, _api_pb2.StoreChange]
+    """Ends a contradiction, by picking a side or keeping both."""
+    ListSettled: _grpc.UnaryUnaryMultiCallable[_api_pb2.ListSettledRequest, _api_pb2.ListSettledResponse]
+    """Lists the pairs of facts that need no judging again while both stay as they are."""
+    ResetSettled: _grpc.UnaryUnaryMultiCallable[_api_pb2.ResetSettledRequest, _api_pb2.StoreChange]
+    LinkClaude: _grpc.UnaryUnaryMultiCallable[_api_pb2.LinkClaudeRequest, _api_pb2.LinkClaudeResponse]
+    """Keeps Claude Code's memory folders in step with their projects' stores, from now on."""
+    UnlinkClaude: _grpc.UnaryUnaryMultiCallable[_api_pb2.UnlinkClaudeRequest, _api_pb2.LinkClaudeResponse]
+    """Ends that. The memories stay where they are."""
+    Brief: _grpc.UnaryUnaryMultiCallable[_api_pb2.BriefRequest, _api_pb2.BriefResponse]
+    """Readies a project's memory folder for an agent that is starting, and says what the agent should be told."""
     MergeScan: _grpc.UnaryStreamMultiCallable[_api_pb2.MergeScanRequest, _api_pb2.MergeScanEvent]
     """Proposes pairs of project stores that look like one project. It changes nothing."""
     Merge: _grpc.UnaryStreamMultiCallable[_api_pb2.MergeRequest, _api_pb2.MergeEvent]
@@ -102,7 +123,28 @@ class MemfoldAsyncStub(MemfoldStub):
     ShowFact: _aio.UnaryUnaryMultiCallable[_api_pb2.FactRequest, _api_pb2.Fact]  # type: ignore[assignment]
     History: _aio.UnaryUnaryMultiCallable[_api_pb2.HistoryRequest, _api_pb2.HistoryResponse]  # type: ignore[assignment]
     """Lists a document's versions, newest first. It works for a removed document too."""
+    Recall: _aio.UnaryUnaryMultiCallable[_api_pb2.RecallRequest, _api_pb2.RecallResponse]  # type: ignore[assignment]
+    """Searches a project's store and `global`. It sees every write that was acknowledged before it."""
+    ListConflicts: _aio.UnaryUnaryMultiCallable[_api_pb2.ListConflictsRequest, _api_pb2.ListConflictsResponse]  # type: ignore[assignment]
+    """Lists the files that have two texts which do not merge."""
+    SettleConflict: _aio.UnaryUnaryMultiCallable[_api_pb2.SettleConflictRequest, _api_pb2.StoreChange]  # type: ignore[assignment]
     Import: _aio.UnaryStreamMultiCallable[_api_pb2.ImportRequest, _api_pb2.ImportEvent]  # type: ignore[assignment]
+    """Reads a file or folder on the daemon's machine into a store. The source is never changed."""
+    Export: _aio.UnaryStreamMultiCallable[_api_pb2.ExportRequest, _api_pb2.ExportChunk]  # type: ignore[assignment]
+    """Streams every file of a store, invalidated facts included."""
+    Consolidate: _aio.UnaryStreamMultiCallable[_api_pb2.ConsolidateRequest, _api_pb2.ConsolidateEvent]  # type: ignore[assignment]
+    """Plans what to do with duplicate, superseded and contradictory facts, and applies a plan."""
+    SettleContradiction: _aio.UnaryUnaryMultiCallable[_api_pb2.SettleContradictionRequest, _api_pb2.StoreChange]  # type: ignore[assignment]
+    """Ends a contradiction, by picking a side or keeping both."""
+    ListSettled: _aio.UnaryUnaryMultiCallable[_api_pb2.ListSettledRequest, _api_pb2.ListSettledResponse]  # type: ignore[assignment]
+    """Lists the pairs of facts that need no judging again while both stay as they are."""
+    ResetSettled: _aio.UnaryUnaryMultiCallable[_api_pb2.ResetSettledRequest, _api_pb2.StoreChange]  # type: ignore[assignment]
+    LinkClaude: _aio.UnaryUnaryMultiCallable[_api_pb2.LinkClaudeRequest, _api_pb2.LinkClaudeResponse]  # type: ignore[assignment]
+    """Keeps Claude Code's memory folders in step with their projects' stores, from now on."""
+    UnlinkClaude: _aio.UnaryUnaryMultiCallable[_api_pb2.UnlinkClaudeRequest, _api_pb2.LinkClaudeResponse]  # type: ignore[assignment]
+    """Ends that. The memories stay where they are."""
+    Brief: _aio.UnaryUnaryMultiCallable[_api_pb2.BriefRequest, _api_pb2.BriefResponse]  # type: ignore[assignment]
+    """Readies a project's memory folder for an agent that is starting, and says what the agent should be told."""
     MergeScan: _aio.UnaryStreamMultiCallable[_api_pb2.MergeScanRequest, _api_pb2.MergeScanEvent]  # type: ignore[assignment]
     """Proposes pairs of project stores that look like one project. It changes nothing."""
     Merge: _aio.UnaryStreamMultiCallable[_api_pb2.MergeRequest, _api_pb2.MergeEvent]  # type: ignore[assignment]
@@ -228,11 +270,98 @@ class MemfoldServicer(metaclass=_abc_1.ABCMeta):
         """Lists a document's versions, newest first. It works for a removed document too."""
 
     @_abc_1.abstractmethod
+    def Recall(
+        self,
+        request: _api_pb2.RecallRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.RecallResponse, _abc.Awaitable[_api_pb2.RecallResponse]]:
+        """Searches a project's store and `global`. It sees every write that was acknowledged before it."""
+
+    @_abc_1.abstractmethod
+    def ListConflicts(
+        self,
+        request: _api_pb2.ListConflictsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.ListConflictsResponse, _abc.Awaitable[_api_pb2.ListConflictsResponse]]:
+        """Lists the files that have two texts which do not merge."""
+
+    @_abc_1.abstractmethod
+    def SettleConflict(
+        self,
+        request: _api_pb2.SettleConflictRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.StoreChange, _abc.Awaitable[_api_pb2.StoreChange]]: ...
+
+    @_abc_1.abstractmethod
     def Import(
         self,
         request: _api_pb2.ImportRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_api_pb2.ImportEvent], _abc.AsyncIterator[_api_pb2.ImportEvent]]: ...
+    ) -> _typing.Union[_abc.Iterator[_api_pb2.ImportEvent], _abc.AsyncIterator[_api_pb2.ImportEvent]]:
+        """Reads a file or folder on the daemon's machine into a store. The source is never changed."""
+
+    @_abc_1.abstractmethod
+    def Export(
+        self,
+        request: _api_pb2.ExportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_api_pb2.ExportChunk], _abc.AsyncIterator[_api_pb2.ExportChunk]]:
+        """Streams every file of a store, invalidated facts included."""
+
+    @_abc_1.abstractmethod
+    def Consolidate(
+        self,
+        request: _api_pb2.ConsolidateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_api_pb2.ConsolidateEvent], _abc.AsyncIterator[_api_pb2.ConsolidateEvent]]:
+        """Plans what to do with duplicate, superseded and contradictory facts, and applies a plan."""
+
+    @_abc_1.abstractmethod
+    def SettleContradiction(
+        self,
+        request: _api_pb2.SettleContradictionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.StoreChange, _abc.Awaitable[_api_pb2.StoreChange]]:
+        """Ends a contradiction, by picking a side or keeping both."""
+
+    @_abc_1.abstractmethod
+    def ListSettled(
+        self,
+        request: _api_pb2.ListSettledRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.ListSettledResponse, _abc.Awaitable[_api_pb2.ListSettledResponse]]:
+        """Lists the pairs of facts that need no judging again while both stay as they are."""
+
+    @_abc_1.abstractmethod
+    def ResetSettled(
+        self,
+        request: _api_pb2.ResetSettledRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.StoreChange, _abc.Awaitable[_api_pb2.StoreChange]]: ...
+
+    @_abc_1.abstractmethod
+    def LinkClaude(
+        self,
+        request: _api_pb2.LinkClaudeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.LinkClaudeResponse, _abc.Awaitable[_api_pb2.LinkClaudeResponse]]:
+        """Keeps Claude Code's memory folders in step with their projects' stores, from now on."""
+
+    @_abc_1.abstractmethod
+    def UnlinkClaude(
+        self,
+        request: _api_pb2.UnlinkClaudeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.LinkClaudeResponse, _abc.Awaitable[_api_pb2.LinkClaudeResponse]]:
+        """Ends that. The memories stay where they are."""
+
+    @_abc_1.abstractmethod
+    def Brief(
+        self,
+        request: _api_pb2.BriefRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.BriefResponse, _abc.Awaitable[_api_pb2.BriefResponse]]:
+        """Readies a project's memory folder for an agent that is starting, and says what the agent should be told."""
 
     @_abc_1.abstractmethod
     def MergeScan(

@@ -1,0 +1,5 @@
+"""Commands that connect coding agents."""
+
+from memfold_client.cli.base import Group
+
+commands = Group()
