@@ -54,7 +54,7 @@ def undo(replica: Replica, prefix: str) -> api.UndoResponse:
         for store in {
             replica.view.stores.holder(i) for c in made for op in c.operations for i in changes.identities(op)
         }:
-            replica.reconcile(store)
+            replica.reconcile_store(store)
         with replica.db.transaction():
             response = _write_undo(replica, run, made)
         replica.catch_up()

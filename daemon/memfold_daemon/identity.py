@@ -116,7 +116,7 @@ class Identities:
     def _settle(self, checkout: Checkout) -> str:
         """Adopts, with a last look at the old directory first. The caller holds the replica's lock."""
         if recorded := self._standing(checkout).recorded:
-            self._replica.reconcile(self._view.stores.holder(recorded.identity))
+            self._replica.reconcile_store(self._view.stores.holder(recorded.identity))
         change = self._record(checkout, adopt=True)
         self._replica.catch_up()
         return change

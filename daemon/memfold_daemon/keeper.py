@@ -51,8 +51,8 @@ class Keeper:
         self._published = 0.0
         self._threads = [
             threading.Thread(target=self._run, name="keeper"),
-            threading.Thread(target=watcher.watch, args=(self._area_root, self._hint_area, self._stop)),
-            threading.Thread(target=watcher.watch, args=(lambda: self._replica.root, self._hint_stores, self._stop)),
+            threading.Thread(target=watcher.watch, args=(self._area_roots, self._hint_area, self._stop)),
+            threading.Thread(target=watcher.watch, args=(self._directory_roots, self._hint_directories, self._stop)),
         ]
 
     def start(self) -> None:
@@ -85,26 +85,31 @@ class Keeper:
     def _on_written(self) -> None:
         self._schedule(self._publish, max(0.005, self._published + _PUBLISH_SECONDS - time.monotonic()))
 
-    def _area_root(self) -> Path | None:
-        return area.root / "changes" if (area := self._replica.area) else None
+    def _area_roots(self) -> list[Path]:
+        return [area.root / "changes"] if (area := self._replica.area) else []
 
-    def _hint_area(self, paths: set[str] | None) -> None:
-        if paths is None or len(paths) > _MAX_HINTS:
+    def _directory_roots(self) -> list[Path]:
+        return [self._replica.root, *map(Path, self._replica.links)]
+
+    def _hint_area(self, hints: watcher.Hints) -> None:
+        if hints is None or sum(map(len, hints.values())) > _MAX_HINTS:
             self._schedule(self._read_area)
             return
         with self._lock:
-            self._area_hints |= paths
+            self._area_hints |= {f"{root}/{path}" for root, paths in hints.items() for path in paths if path}
         self._schedule(self._read_hints)
 
-    def _hint_stores(self, paths: set[str] | None) -> None:
-        if paths is None:
+    def _hint_directories(self, hints: watcher.Hints) -> None:
+        if hints is None:
             self._schedule(self._read_stores)
             return
         with self._lock:
-            for path in paths:
-                store, _, inside = path.removeprefix(f"{self._replica.root}/").partition("/")
-                if names.is_store(store) and not any(map(names.is_scratch, inside.split("/"))):
-                    self._store_hints[store].add(inside)
+            for root, paths in hints.items():
+                for path in paths:
+                    key, _, inside = path.partition("/") if root == self._replica.root else (str(root), "", path)
+                    known = names.is_store(key) or root != self._replica.root
+                    if known and not any(map(names.is_scratch, inside.split("/"))):
+                        self._store_hints[key].add(inside)
         self._schedule(self._read_hints)
 
     def _await_quiet(self, store: str) -> None:

@@ -23,7 +23,7 @@ def merge(replica: Replica, request: api.MergeRequest, progress: Progress) -> ap
         source, target = _pair(view, request)
         if not request.dry_run:
             for store in source, target:
-                replica.reconcile(store, progress=progress)
+                replica.reconcile_store(store, progress)
             # That may have read the sync area, and with it someone else's merge.
             source, target = _pair(view, api.MergeRequest(source=source, target=target))
         response = _preview(view, source, target)

@@ -50,7 +50,7 @@ def remove(replica: Replica, store: str) -> api.StoreChange:
     if store == names.GLOBAL:
         raise InvalidInput("The global store cannot be removed. Forget its facts one by one.")
     view = replica.view
-    replica.reconcile(store)
+    replica.reconcile_store(store)
     operations = [changes.presence(identity, False) for identity in view.stores.held(store)]
     operations += edits.remove(view, [part for file in view.files(store) for part in file.parts])
     return api.StoreChange(store=store, label=view.stores.label(store), change=replica.commit("remove", operations))

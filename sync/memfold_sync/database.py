@@ -57,6 +57,9 @@ CREATE TABLE area_holds (file INTEGER, change TEXT, PRIMARY KEY (file, change)) 
 CREATE INDEX area_holders ON area_holds (change);
 CREATE TABLE outbox (change TEXT PRIMARY KEY, due REAL NOT NULL) WITHOUT ROWID;
 
+-- Folders of other programs that show the knowledge/ of an identity's store.
+CREATE TABLE links (folder TEXT PRIMARY KEY, identity TEXT NOT NULL) WITHOUT ROWID;
+
 -- What each file of each directory shows.
 CREATE TABLE records (
     directory TEXT, slot TEXT, path TEXT, stamp TEXT NOT NULL, record BLOB NOT NULL,

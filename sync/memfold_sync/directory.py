@@ -19,7 +19,7 @@ from memfold_sync.database import Database
 from memfold_sync.displaced import Displaced
 from memfold_sync.errors import InvalidInput, Problem
 from memfold_sync.fold.files import File
-from memfold_sync.log import Log
+from memfold_sync.log import Log, new_id
 from memfold_sync.records import Record, Records, Showing
 from memfold_sync.view import View
 
@@ -27,6 +27,7 @@ BATCH = 250
 _STANDING_FOLDERS = (names.KNOWLEDGE, names.JOURNAL)
 # How long `status` mentions an accident.
 _NOTICE_SECONDS = 24 * 3600
+_CLEAN_UP_SECONDS = 120
 
 
 class Doubt(enum.IntEnum):
@@ -42,16 +43,20 @@ class Doubt(enum.IntEnum):
 
 
 class Directory:
-    def __init__(self, tree: disk.Tree, store: str, db: Database, log: Log, view: View, displaced: Displaced):
+    def __init__(self, key: str, tree: disk.Tree, home: str, db: Database, log: Log, view: View, displaced: Displaced):
         self.tree = tree
-        self.store = store
+        # The identity that new files belong to, and the store that shows here. They differ in a linked folder
+        # whose project has been merged away.
+        self.home = self.store = home
         # Slots that may not show what the fold does.
         self.pending: set[str] = set()
         # It lasts until the next settled pass over the whole directory.
         self.doubt = Doubt.NONE
         self._db, self._log, self._view, self._displaced = db, log, view, displaced
-        self._records = Records(db, store)
+        self._records = Records(db, key)
         self._troubles: dict[str, Problem] = {}
+        # The run of the latest removal, and its time.
+        self._removals = "", 0.0
         self._accident: tuple[float, Problem] | None = None
 
     def problems(self) -> list[Problem]:
@@ -176,7 +181,7 @@ class Directory:
         stale = record is not None and base != record.showing
         if base.digest == digest:
             return [], Showing(digest, base.parts, stale)
-        operations, parts = edits.save(self._view, self.store, path, base.parts, content)
+        operations, parts = edits.save(self._view, self.home, path, base.parts, content)
         if len(parts) != 1 or parts[0].digest != digest:
             self._view.keep(content)
         return operations, Showing(digest, parts, stale)
@@ -197,7 +202,7 @@ class Directory:
         parts = [] if accident else [part for record in missing for part in record.showing.parts]
         with self._db.transaction():
             if parts:
-                self._log.write("delete", edits.remove(self._view, parts))
+                self._log.write("delete", edits.remove(self._view, parts), self._removal_run())
             self._records.drop(lost)
         self.pending |= {names.slot(path) for path in lost}
         if accident and self._view.files(self.store, map(names.slot, lost)):
@@ -206,6 +211,16 @@ class Directory:
                 "restored. To remove them, delete them again in smaller steps, or use `memfold stores remove`."
             )
             self._accident = self._log.now(), Problem("restored", message, str(self.tree.root))
+
+    def _removal_run(self) -> str:
+        """An agent cleans up its folder one file at a time, and one undo should bring them all back."""
+        if not self.tree.mount:
+            return ""
+        run, time_of = self._removals
+        if self._log.now() - time_of > _CLEAN_UP_SECONDS or self._view.is_undone(self._log.last_change_in(run)):
+            run = new_id()
+        self._removals = run, self._log.now()
+        return run
 
     # Showing
 
@@ -285,7 +300,7 @@ class Directory:
         def save(content: bytes) -> None:
             nonlocal showing
             if (digest := names.digest(content)) != showing.digest:
-                operations, parts = edits.save(self._view, self.store, record.path, showing.parts, content)
+                operations, parts = edits.save(self._view, self.home, record.path, showing.parts, content)
                 try:
                     if operations:
                         self._log.write("edit", operations)
@@ -297,11 +312,12 @@ class Directory:
 
     def create(self) -> None:
         for folder in _STANDING_FOLDERS:
-            if not os.path.lexists(self.tree.root / folder):
-                (self.tree.root / folder).mkdir(parents=True, exist_ok=True)
+            if folder.startswith(self.tree.mount) and not os.path.lexists(self.tree.at(folder).rstrip("/")):
+                os.makedirs(self.tree.at(folder), exist_ok=True)
 
     def _load(self, slots: Collection[str]) -> tuple[dict[str, Record], dict[str, File]]:
-        return self._records.in_slots(slots), {file.path: file for file in self._view.files(self.store, slots)}
+        files = (file for file in self._view.files(self.store, slots) if file.path.startswith(self.tree.mount))
+        return self._records.in_slots(slots), {file.path: file for file in files}
 
     def _status(self, path: str) -> os.stat_result | None:
         try:
@@ -314,7 +330,7 @@ class Directory:
         return status
 
     def _trouble(self, path: str, cause: str) -> None:
-        where = str(self.tree.root / path).encode(errors="backslashreplace").decode()
+        where = self.tree.at(path).encode(errors="backslashreplace").decode()
         self._troubles[path] = Problem("left_alone", f"{where} is left alone and not synced: {cause}.", where)
 
 

@@ -45,9 +45,15 @@ def describe(error: OSError) -> str:
 
 
 class Tree:
-    def __init__(self, root: Path) -> None:
+    """Paths are a store's. With a `mount` such as "knowledge/", the root holds that part of the store alone."""
+
+    def __init__(self, root: Path, mount: str = "") -> None:
         self.root = root
+        self.mount = mount
         self._prefix = f"{root}/"
+
+    def at(self, path: str) -> str:
+        return self._prefix + path[len(self.mount) :]
 
     def identity(self) -> str:
         """Differs once the root is another directory. Empty if there is none."""
@@ -59,7 +65,7 @@ class Tree:
     def walk(self, folder: str = "") -> Iterator[tuple[str, os.stat_result | OSError]]:
         """Every path but folders and scratch files, with its status or what kept it from being read."""
         try:
-            with os.scandir(self._prefix + folder) as found:
+            with os.scandir(self.at(folder)) as found:
                 entries = [entry for entry in found if not names.is_scratch(entry.name)]
         except (FileNotFoundError, NotADirectoryError):
             return
@@ -67,7 +73,7 @@ class Tree:
             yield folder.rstrip("/"), error
             return
         for entry in entries:
-            path = folder + entry.name
+            path = (folder or self.mount) + entry.name
             if entry.is_dir(follow_symlinks=False):
                 yield from self.walk(path + "/")
                 continue
@@ -81,22 +87,22 @@ class Tree:
     def status(self, path: str) -> os.stat_result | None:
         """None if no file is there. Raises LeftAlone for a symlink at or above the path."""
         try:
-            end = path.find("/")
+            end = path.find("/", len(self.mount))
             while end >= 0:
-                if stat.S_ISLNK(os.lstat(self._prefix + path[:end]).st_mode):
+                if stat.S_ISLNK(os.lstat(self.at(path[:end])).st_mode):
                     raise LeftAlone(f"{path[:end]} is a symlink, which memfold does not follow")
                 end = path.find("/", end + 1)
-            status = os.lstat(self._prefix + path)
+            status = os.lstat(self.at(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
         return None if stat.S_ISDIR(status.st_mode) else _checked(path, status)
 
     def is_folder(self, path: str) -> bool:
-        return os.path.isdir(self._prefix + path)
+        return os.path.isdir(self.at(path))
 
     def read(self, path: str) -> tuple[bytes, os.stat_result]:
         """The status is from before the read, so a write during it shows as a change next time."""
-        descriptor = _open(self._prefix + path)
+        descriptor = _open(self.at(path))
         try:
             status = _checked(path, os.fstat(descriptor))
             return read_open(descriptor), status
@@ -105,7 +111,7 @@ class Tree:
 
     def write(self, path: str, content: bytes, replacing: os.stat_result | None) -> Written:
         """Puts a file in place at once. With nothing to replace, raises FileExistsError if one has appeared."""
-        target = self._prefix + path
+        target = self.at(path)
         temporary = _temporary(target)
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         try:
@@ -136,15 +142,15 @@ class Tree:
 
     def take(self, path: str) -> int:
         """Removes a file, and returns it still open."""
-        temporary = _temporary(self._prefix + path)
-        os.rename(self._prefix + path, temporary)
+        temporary = _temporary(self.at(path))
+        os.rename(self.at(path), temporary)
         return _open_and_unlink(temporary)
 
     def prune(self, folder: str, keep: tuple[str, ...]) -> None:
         """Removes a folder and those above it, as far as they are empty."""
         with contextlib.suppress(OSError):
             while folder and folder + "/" not in keep:
-                os.rmdir(self._prefix + folder)
+                os.rmdir(self.at(folder))
                 folder = posixpath.dirname(folder)
 
     def remove_if_empty(self) -> bool:

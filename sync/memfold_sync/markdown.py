@@ -15,7 +15,9 @@ from memfold_sync import names
 MAX_FRONTMATTER = 64 << 10
 MAX_TITLE = 100
 
-_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.S | re.M)
+_FRONTMATTER = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*---[ \t]*[\r\n](.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.S
+)
 _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 _MAX_NESTING = 32
 
@@ -23,7 +25,8 @@ _MAX_NESTING = 32
 @dataclass(frozen=True)
 class Note:
     text: str
-    # The frontmatter's plain values as written, under lower-case keys. Those of a nested `metadata` count too.
+    # The frontmatter's values as written, under lower-case keys, with lists joined by commas. The keys of a nested
+    # `metadata` count as the frontmatter's own.
     fields: Mapping[str, str]
 
     @property
@@ -55,12 +58,15 @@ def decode(content: bytes) -> str:
 
 
 def parse(content: bytes) -> Note:
-    text = decode(content)
-    match = _FRONTMATTER.match(text, endpos=MAX_FRONTMATTER)
-    fields = _fields(match[1]) if match else None
-    if match and fields is not None:
-        text = text[match.end() :]
-    return Note(_LEADING_BLANK_LINES.sub("", text).rstrip(), fields or {})
+    head, fields = frontmatter(content)
+    return Note(_LEADING_BLANK_LINES.sub("", decode(content[len(head) :])).rstrip(), fields)
+
+
+def frontmatter(content: bytes) -> tuple[bytes, dict[str, str]]:
+    """The bytes of a file's frontmatter, if it has any, and its fields."""
+    match = _FRONTMATTER.match(content, endpos=MAX_FRONTMATTER)
+    fields = _fields(decode(match[1])) if match else None
+    return (match[0], fields) if match and fields is not None else (b"", {})
 
 
 def render(text: str, fields: Mapping[str, str]) -> bytes:
@@ -85,22 +91,25 @@ def format_time(time: datetime) -> str:
 def _fields(source: str) -> dict[str, str] | None:
     """Walks the parser's events, so that no tag, alias or depth of nesting can build or overflow anything."""
     found: dict[str, str] = {}
-    # For each open collection: its keys and values so far, with "" for those that are not plain values.
+    # For each open collection, its items so far. In a mapping, keys and values alternate.
     stack: list[list[str]] = []
     try:
         for event in yaml.parse(source, Loader=yaml.CBaseLoader):
             if isinstance(event, yaml.CollectionEndEvent):
                 items = stack.pop()
-                wanted = not stack or (len(stack) == 1 and stack[0][-2:-1] == ["metadata"])
-                if wanted and isinstance(event, yaml.MappingEndEvent):
+                is_mapping = isinstance(event, yaml.MappingEndEvent)
+                if is_mapping and (not stack or (len(stack) == 1 and stack[0][-1:] == ["metadata"])):
                     found |= {k.lower(): v for k, v in zip(items[::2], items[1::2], strict=True) if v}
+                    items = []
+                if stack:
+                    stack[-1].append(", ".join(items))
             elif isinstance(event, yaml.NodeEvent):
                 if len(stack) > _MAX_NESTING or not (stack or isinstance(event, yaml.MappingStartEvent)):
                     return None
-                if stack:
-                    stack[-1].append(event.value if isinstance(event, yaml.ScalarEvent) else "")
                 if isinstance(event, yaml.CollectionStartEvent):
                     stack.append([])
+                else:
+                    stack[-1].append(event.value if isinstance(event, yaml.ScalarEvent) else f"*{event.anchor}")
     except yaml.YAMLError:
         return None
     # A block that holds only "# ..." lines is a heading between two rules, not a YAML comment.

@@ -59,6 +59,9 @@ class Records:
             [(self._directory, names.slot(r.path), r.path, r.stamp, _encode(r)) for r in records],
         )
 
+    def clear(self) -> None:
+        self._db.execute("DELETE FROM records WHERE directory = ?", self._directory)
+
     def drop(self, paths: Iterable[str]) -> None:
         self._db.execute_many(
             "DELETE FROM records WHERE directory = ? AND slot = ? AND path = ?",

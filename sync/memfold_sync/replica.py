@@ -15,19 +15,20 @@ from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, disk, names
 from memfold_sync.area import Area
 from memfold_sync.batches import Progress, no_progress
-from memfold_sync.catalog import Catalog
+from memfold_sync.catalog import Catalog, Seal
 from memfold_sync.database import Database
 from memfold_sync.directory import Directory, Doubt
 from memfold_sync.displaced import Displaced
-from memfold_sync.errors import Problem
+from memfold_sync.errors import Problem, Refused
 from memfold_sync.log import Log
+from memfold_sync.records import Records
 from memfold_sync.view import View
 
 
 @dataclass(frozen=True)
 class _Mirror:
     directory: Directory
-    catalog: Catalog
+    seal: Seal
 
 
 class Replica:
@@ -40,8 +41,11 @@ class Replica:
         # The one lock that serializes merge, adoption, the boot pass, undo, the arrival of changes and whole
         # passes over directories. Single writes and reads never wait for it. Take it before the database's.
         self.lock = threading.RLock()
+        # Linked folders, each with the identity that its new files belong to.
+        self.links: dict[str, str] = dict(db.rows("SELECT folder, identity FROM links"))
+        # By key: a store's name, or a linked folder's path.
         self._mirrors: dict[str, _Mirror] = {}
-        # Stores whose directories have not caught up with the fold.
+        # The keys of directories that have not caught up with the fold.
         self._behind: set[str] = set()
         self._failures: dict[str, Problem] = {}
         self._strays: list[Problem] = []
@@ -56,11 +60,11 @@ class Replica:
             doubt = Doubt.RESTARTED if self.db.meta("stopped cleanly") else Doubt.CRASHED
             self.db.set_meta("stopped cleanly", "")
             self.use_area(area)
-            for store in self._stores():
-                mirror = self._mirror(store)
+            for key in self._keys():
+                mirror = self._mirror(key)
                 mirror.directory.suspect(doubt)
                 if doubt == Doubt.CRASHED:
-                    mirror.catalog.outdated = True
+                    mirror.seal.outdated = True
                     mirror.directory.tree.clear_unfinished()
             self.sync()
 
@@ -108,7 +112,7 @@ class Replica:
         """Brackets a change to a few files: hand edits of them are taken in before, and they are shown after."""
         with self.db.lock:
             mirror = self._mirror(self.view.stores.holder(identity))
-            intact = mirror.catalog.is_intact() and not mirror.directory.doubt
+            intact = mirror.seal.is_intact() and not mirror.directory.doubt
             if intact:
                 mirror.directory.capture(paths)
             yield
@@ -133,47 +137,92 @@ class Replica:
     def directory(self, store: str) -> Path:
         return self.root / store
 
-    def capture(self, store: str, paths: Iterable[str]) -> bool:
-        """Takes in the files that a watcher named. Returns whether the store needs `reconcile` as well."""
+    def link(self, folder: Path, identity: str) -> None:
+        """Keeps a folder in step with the knowledge/ of an identity's store. What it holds is taken in.
+
+        Linked again to another identity, it shows that store instead, and nothing is copied between the two.
+        """
+        key, real = str(folder), folder.resolve()
         with self.lock:
-            mirror = self._mirrors.get(store)
-            if not mirror or not mirror.catalog.is_intact():
+            others = [self.root, *([self.area.root] if self.area else []), *map(Path, self.links.keys() - {key})]
+            for other in map(Path.resolve, others):
+                if real.is_relative_to(other) or other.is_relative_to(real):
+                    raise Refused(f"{folder} cannot be linked: it overlaps {other}, which memfold keeps already.")
+            if key in self.links:
+                self.reconcile(key)
+            with self.db.transaction():
+                self.db.execute("INSERT OR REPLACE INTO links VALUES (?, ?)", key, identity)
+                self.links = self.links | {key: identity}
+                self._follow(key)
+            self.reconcile(key)
+            self.catch_up()
+
+    def unlink(self, folder: Path) -> None:
+        """Takes in the folder's last edits, and leaves its files where they are."""
+        key = str(folder)
+        with self.lock:
+            self.reconcile(key)
+            with self.db.transaction():
+                self.db.execute("DELETE FROM links WHERE folder = ?", key)
+                Records(self.db, key).clear()
+                self._mirrors.pop(key).seal.remove()
+                self.links = {other: identity for other, identity in self.links.items() if other != key}
+                self._behind.discard(key)
+            self.catch_up()
+
+    def capture(self, key: str, paths: Iterable[str]) -> bool:
+        """Takes in the files that a watcher named. Returns whether the directory needs `reconcile` as well."""
+        with self.lock:
+            mirror = self._mirrors.get(key)
+            if not mirror or not mirror.seal.is_intact():
                 return True
-            self._behind.add(store)
-            return mirror.directory.capture(paths) or bool(mirror.directory.doubt)
+            self._behind.add(key)
+            mount = mirror.directory.tree.mount
+            return mirror.directory.capture(mount + path for path in paths) or bool(mirror.directory.doubt)
 
     def reconcile_all(self, settled: bool, progress: Progress = no_progress) -> set[str]:
-        """Returns the stores that wait for their directories to settle."""
+        """Returns the keys of the directories that have yet to settle."""
         with self.lock:
             self.sweep()
-            waiting = {store for store in self._stores() if self.reconcile(store, settled, progress)}
+            waiting = {key for key in self._keys() if self.reconcile(key, settled, progress)}
             self.catch_up(progress)
             return waiting
 
-    def reconcile(self, store: str, settled: bool = True, progress: Progress = no_progress) -> bool:
+    def reconcile_store(self, store: str, progress: Progress = no_progress) -> None:
+        """Takes in every edit of a store, in its own directory and in the folders that are linked to it."""
+        with self.lock:
+            for key in *self._links_to(store), store:
+                self.reconcile(key, progress=progress)
+
+    def reconcile(self, key: str, settled: bool = True, progress: Progress = no_progress) -> bool:
         """A whole pass over one directory. Returns whether it has to be repeated once that has `settled`."""
-        with self.lock, self._reporting(store):
-            mirror = self._mirror(store)
-            directory, exists = mirror.directory, bool(mirror.directory.tree.identity())
-            if not mirror.catalog.is_intact():
-                if not settled:
-                    return True
-                if exists and not directory.doubt:
-                    self.receive()
-                directory.suspect(Doubt.REPLACED)
-                mirror.catalog.outdated = True
-                if exists and store not in self.view.stores.known:
-                    self.log.write("provision", [changes.presence(store, True)])
-            if directory.capture_all(settled, progress):
+        with self.lock:
+            if not names.is_store(key) and key not in self.links:
+                return False  # Unlinked since it was asked for.
+            with self._reporting(key):
+                return self._reconcile(key, self._mirror(key), settled, progress)
+            return False
+
+    def _reconcile(self, key: str, mirror: _Mirror, settled: bool, progress: Progress) -> bool:
+        directory, exists = mirror.directory, bool(mirror.directory.tree.identity())
+        if not mirror.seal.is_intact():
+            if not settled:
                 return True
-            self._behind.discard(store)
-            if self.view.shows(store):
-                directory.create()
-            directory.show_pending(progress)
-            if not self.view.shows(store):
-                self._retire(mirror)
-            elif not mirror.catalog.is_intact():
-                mirror.catalog.write()
+            if exists and not directory.doubt:
+                self.receive()
+            directory.suspect(Doubt.REPLACED)
+            if exists and directory.home not in self.view.stores.known:
+                self.log.write("provision", [changes.presence(directory.home, True)])
+        if directory.capture_all(settled, progress):
+            return True
+        self._behind.discard(key)
+        if self._stays(key):
+            directory.create()
+        directory.show_pending(progress)
+        if not self._stays(key):
+            self._retire(mirror)
+        elif not mirror.seal.is_intact():
+            mirror.seal.write()
         return False
 
     def catch_up(self, progress: Progress = no_progress) -> None:
@@ -182,14 +231,14 @@ class Replica:
             while self._behind:
                 with self.db.lock:
                     # Retired stores first: their last sweep may bring more for the survivors.
-                    stores = sorted(self._behind, key=self.view.shows)
-                for store in stores:
-                    mirror = self._mirror(store)
-                    self._behind.discard(store)
-                    with self._reporting(store):
-                        if not self.view.shows(store) or not mirror.catalog.is_sealed():
-                            self.reconcile(store, progress=progress)
-                        elif mirror.catalog.is_intact():
+                    keys = sorted(self._behind, key=self._stays)
+                for key in keys:
+                    mirror = self._mirror(key)
+                    self._behind.discard(key)
+                    with self._reporting(key):
+                        if not self._stays(key) or not mirror.seal.is_set():
+                            self.reconcile(key, progress=progress)
+                        elif mirror.seal.is_intact():
                             mirror.directory.show_pending(progress)
 
     def sweep(self, release: bool = False) -> bool:
@@ -200,10 +249,10 @@ class Replica:
 
     def write_catalogs(self) -> None:
         with self.lock:
-            for store, mirror in list(self._mirrors.items()):
-                if mirror.catalog.outdated and self.view.shows(store) and mirror.catalog.is_intact():
-                    with self._reporting(store):
-                        mirror.catalog.write()
+            for key, mirror in list(self._mirrors.items()):
+                if mirror.seal.outdated and self._stays(key) and mirror.seal.is_intact():
+                    with self._reporting(key):
+                        mirror.seal.write()
 
     def problems(self) -> list[Problem]:
         with self.db.lock:
@@ -212,21 +261,44 @@ class Replica:
         return sorted(found + (self.area.problems() if self.area else []))
 
     def _on_folded(self, store: str, slots: Collection[str]) -> None:
-        mirror = self._mirror(store)
-        mirror.directory.pending.update(slots)
-        mirror.catalog.outdated = True
-        self._behind.add(store)
+        for key in store, *self._links_to(store):
+            mirror = self._follow(key) if key in self.links else self._mirror(key)
+            mirror.directory.pending.update(slots)
+            mirror.seal.outdated = True
+            self._behind.add(key)
 
-    def _mirror(self, store: str) -> _Mirror:
+    def _links_to(self, store: str) -> list[str]:
+        return [folder for folder, identity in self.links.items() if self.view.stores.holder(identity) == store]
+
+    def _follow(self, folder: str) -> _Mirror:
+        """Points a linked folder at the store that holds its identity now."""
+        mirror = self._mirror(folder)
+        directory = mirror.directory
+        directory.home = self.links[folder]
+        if directory.store != (holder := self.view.stores.holder(directory.home)):
+            directory.store = holder
+            directory.suspect(Doubt.NONE)
+        return mirror
+
+    def _stays(self, key: str) -> bool:
+        return key in self.links or self.view.shows(key)
+
+    def _mirror(self, key: str) -> _Mirror:
         with self.db.lock:
-            if store not in self._mirrors:
-                tree = disk.Tree(self.directory(store))
-                directory = Directory(tree, store, self.db, self.log, self.view, self._displaced)
-                self._mirrors[store] = _Mirror(directory, Catalog(tree, store, self.db, self.view))
-            return self._mirrors[store]
+            if key not in self._mirrors:
+                linked = key in self.links
+                tree = disk.Tree(Path(key), names.KNOWLEDGE) if linked else disk.Tree(self.directory(key))
+                directory = Directory(
+                    key, tree, self.links.get(key, key), self.db, self.log, self.view, self._displaced
+                )
+                if linked:
+                    directory.store = self.view.stores.holder(directory.home)
+                seal = Seal(key, tree, self.db) if linked else Catalog(key, tree, self.db, self.view)
+                self._mirrors[key] = _Mirror(directory, seal)
+            return self._mirrors[key]
 
-    def _stores(self) -> list[str]:
-        """Every store that shows, has a directory, or had one when last seen."""
+    def _keys(self) -> list[str]:
+        """Every link, and every store that shows, has a directory, or had one when last seen."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with os.scandir(self.root) as entries:
             folders = {entry.name for entry in entries if entry.is_dir() and entry.name[0] != "."}
@@ -234,26 +306,26 @@ class Replica:
             Problem("not_a_store", f"{path} is ignored: a store is named global or project-<ULID>.", str(path))
             for path in (self.root / name for name in folders if not names.is_store(name) and name.isprintable())
         ]
-        sealed = [store for store, mirror in list(self._mirrors.items()) if mirror.catalog.is_sealed()]
-        return sorted({*filter(names.is_store, folders), *self.view.shown_stores(), *sealed})
+        sealed = [key for key, mirror in list(self._mirrors.items()) if mirror.seal.is_set()]
+        return sorted({*filter(names.is_store, folders), *self.view.shown_stores(), *sealed, *self.links})
 
     def _retire(self, mirror: _Mirror) -> None:
         self.sweep()
-        mirror.catalog.remove()
+        mirror.seal.remove()
         if not mirror.directory.tree.remove_if_empty():
             path = str(mirror.directory.tree.root)
             message = f"{path} belongs to a retired store, and stays because it holds files that are not synced."
             self._failures[mirror.directory.store] = Problem("left_alone", message, path)
 
     @contextmanager
-    def _reporting(self, store: str) -> Iterator[None]:
+    def _reporting(self, key: str) -> Iterator[None]:
         """One directory's failure is reported, and does not stop the others."""
-        self._failures.pop(store, None)
+        self._failures.pop(key, None)
         try:
             yield
         except OSError as error:
-            path = str(self.directory(store))
-            self._failures[store] = Problem("unwritable", f"Cannot update {path}: {disk.describe(error)}.", path)
+            path = str(self._mirror(key).directory.tree.root)
+            self._failures[key] = Problem("unwritable", f"Cannot update {path}: {disk.describe(error)}.", path)
         except BaseException:
-            self._behind.add(store)  # Cancelled, perhaps: the next `catch_up` goes on from here.
+            self._behind.add(key)  # Cancelled, perhaps: the next `catch_up` goes on from here.
             raise

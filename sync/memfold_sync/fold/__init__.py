@@ -6,6 +6,6 @@ Two rules hold for everything in this package:
 2. Every name and order comes from the changes themselves, by (clock, id).
 
 Read it from the outside in. `stores` says which identities share a store. `files` says which files a store
-shows, given its documents. `documents` says what a document shows, given its versions. `lines`, `journal`
-and `joins` combine texts. docs/format.md states the same rules in prose.
+shows, given its documents. `documents` says what a document shows, given its versions. `lines`, `notes`,
+`journal` and `joins` combine texts. docs/format.md states the same rules in prose.
 """

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import names
-from memfold_sync.fold import joins, journal, lines
+from memfold_sync.fold import joins, journal, notes
 
 # Of concurrent heads, those whose state comes first here decide whether and where the document shows.
 _PRECEDENCE = (pb.LIVE, pb.FORGOTTEN, pb.REMOVED)
@@ -142,14 +142,14 @@ class Document:
         if digest == head.digest:
             return digest
         first, second = self._blobs[digest], self._blobs[head.digest]
-        if lines.same(first, second):
+        if notes.same(head.path, first, second):
             return digest
         base = self._base(self._lineage(ids) & self._lineage([head.id]), depth)
         merged: bytes | None = None
         if names.is_journal(head.path):
             merged = journal.merge(base or b"", first, second)
         elif base is not None:
-            merged = lines.merge(base, first, second)
+            merged = notes.merge(head.path, base, first, second)
         elif joins.joinable(head.path):
             merged = joins.join(head.path, [first, second])
         return None if merged is None else self._blobs.add(merged)

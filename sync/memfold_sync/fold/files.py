@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import names
-from memfold_sync.fold import joins, lines
+from memfold_sync.fold import joins, notes
 from memfold_sync.fold.documents import Blobs, Part, Version, by_document
 
 
@@ -78,7 +78,7 @@ def _share_a_file(first: Part, other: Part, blobs: Blobs) -> bool:
         return False
     if first.digest == other.digest or joins.joinable(first.path):
         return True
-    return lines.same(blobs[first.digest], blobs[other.digest])
+    return notes.same(first.path, blobs[first.digest], blobs[other.digest])
 
 
 def _content(parts: Sequence[Part], blobs: Blobs) -> str:
