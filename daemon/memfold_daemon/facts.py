@@ -56,10 +56,10 @@ def journal(replica: Replica, home: str, text: str) -> api.Written:
 
 
 def forget(replica: Replica, fact_id: str) -> api.Written:
-    store, file = _find_file(replica.view, fact_id)
+    store, file = find_file(replica.view, fact_id)
     with replica.writing(store, [file.path]):
         # Again, since a hand edit may have been taken in just now.
-        store, file = _find_file(replica.view, fact_id)
+        store, file = find_file(replica.view, fact_id)
         if not names.is_fact(file.path):
             raise InvalidInput(f"{file.path} is not a fact. To drop it, edit or delete the file.")
         if not file.live:
@@ -94,7 +94,7 @@ def list_facts(view: View, store: str, request: api.ListFactsRequest) -> api.Lis
 
 
 def show(view: View, fact_id: str) -> api.Fact:
-    return fact(view, *_find_file(view, fact_id))
+    return fact(view, *find_file(view, fact_id))
 
 
 def fact(view: View, store: str, file: File) -> api.Fact:
@@ -147,7 +147,7 @@ def _find_document(view: View, fact_id: str) -> tuple[str, str]:
     return found[0]
 
 
-def _find_file(view: View, fact_id: str) -> tuple[str, File]:
+def find_file(view: View, fact_id: str) -> tuple[str, File]:
     home, path = _find_document(view, fact_id)
     file = _file_of(view, home, path, conflict=fact_id.strip().lower().partition(".")[2])
     if not file:

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 # A directory has settled once it has been quiet for this long, or has been busy for the longer time.
 SETTLE_SECONDS, MAX_SETTLE_SECONDS = 1.0, 15.0
-# Steady writes share one sync file and one INDEX.md rewrite for each of these.
-_PUBLISH_SECONDS, _CATALOG_SECONDS = 0.25, 2.0
+# Steady writes share one sync file, one INDEX.md rewrite and one batch of embedding for each of these.
+_PUBLISH_SECONDS, _CATALOG_SECONDS, _INDEX_SECONDS = 0.25, 2.0, 1.0
 # Whole passes, for what the watchers miss. They are spaced out further if they would take more than this share.
 _AREA_PASS_SECONDS, _STORES_PASS_SECONDS, _PASS_SHARE = 10.0, 30.0, 0.003
 # More hints than this at once mean that some were probably lost.
@@ -45,6 +45,7 @@ class Keeper:
                 self._show,
                 self._publish,
                 self._catalog,
+                self._index,
             ],
             0.0,
         )
@@ -81,6 +82,7 @@ class Keeper:
     def _on_folded(self, store: str, slots: Collection[str]) -> None:
         self._schedule(self._show, 0.05)
         self._schedule(self._catalog, _CATALOG_SECONDS)
+        self._schedule(self._index, _INDEX_SECONDS)
 
     def _on_written(self) -> None:
         self._schedule(self._publish, max(0.005, self._published + _PUBLISH_SECONDS - time.monotonic()))
@@ -195,3 +197,6 @@ class Keeper:
 
     def _catalog(self) -> None:
         self._replica.write_catalogs()
+
+    def _index(self) -> None:
+        self._machine.search.refresh()

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from memfold_daemon import lookup, status
 from memfold_daemon.engine import NO_MODEL, Engine
 from memfold_daemon.identity import Identities
+from memfold_daemon.search import Search
 from memfold_daemon.settings import Places, SettingsFile
 from memfold_proto import api_pb2 as api
 from memfold_sync.database import Database
@@ -31,11 +32,13 @@ class Machine:
         self.identities = Identities(self.replica)
         # What goes wrong in the background, by the name of the work.
         self.failures: dict[str, Problem] = {}
+        self.search = Search(self.replica, self.settings, places.state / "index")
         self.version = version("memfold")
         self.replica.start(area)
         self.identities.boot_pass()
 
     def close(self) -> None:
+        self.search.close()
         self.replica.close()
 
     def follow_settings(self) -> None:
@@ -65,6 +68,7 @@ class Machine:
     def problems(self) -> list[api.Problem]:
         found = [*self.failures.values(), *self.identities.problems, *status.problems(self.replica)]
         try:
+            found += self.search.problems()
             self.settings.sync_dir()
         except InvalidInput as error:
             found.insert(0, Problem("settings", str(error), str(self.places.config)))
@@ -72,10 +76,7 @@ class Machine:
 
     def status(self) -> api.StatusResponse:
         replica = self.replica
-        try:
-            engine = self.settings.current().engine
-        except InvalidInput:
-            engine = None
+        engine = self.settings.last().engine
         return api.StatusResponse(
             pid=os.getpid(),
             machine=replica.log.machine,
@@ -87,9 +88,12 @@ class Machine:
             sync_dir=str(replica.area.root) if replica.area else "",
             sync_state=status.sync_state(replica),
             unpublished=replica.count_unpublished() if replica.area else 0,
-            waiting=replica.log.count_waiting(),
+            waiting=len(replica.log.waiting()),
             store_count=len(replica.view.shown_stores()),
             engine=engine.model if engine else NO_MODEL,
+            embedder=self.search.embedder(),
+            machines=status.machines(replica),
+            revision=replica.log.revision(),
         )
 
 

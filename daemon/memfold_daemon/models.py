@@ -1,5 +1,6 @@
 """Finds a local model's files: in a folder, in the Hugging Face cache, or, on first use, on the hub."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,11 @@ def fetch(model: str, *choices: str) -> Path:
             except Exception as error:  # The hub's client raises its own errors, and those of its HTTP library.
                 cause = type(error).__name__
     raise ModelUnavailable(f"{model} could not be fetched from the Hugging Face hub ({cause})")
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def session(model: Path | bytes, threads: int = 1) -> Any:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 
-from memfold_daemon import activity, exporting, facts, merging, status, stores
+from memfold_daemon import activity, conflicts, exporting, facts, merging, status, stores
 from memfold_daemon.calls import chunked, streaming, unary
 from memfold_daemon.engine import NO_MODEL
 from memfold_daemon.importers import importing
@@ -39,6 +39,7 @@ class Servicer(MemfoldServicer):
     def Sync(self, request: api.SyncRequest, progress: Progress) -> api.SyncResponse:
         self._machine.follow_settings()
         received, published = self._replica.sync(request.repair, progress)
+        self._machine.search.refresh(progress)
         return api.SyncResponse(
             received=received,
             published=published,
@@ -93,6 +94,18 @@ class Servicer(MemfoldServicer):
     @unary
     def ListFacts(self, request: api.ListFactsRequest) -> api.ListFactsResponse:
         return facts.list_facts(self._replica.view, self._machine.store_to_read(request.store), request)
+
+    @unary
+    def Recall(self, request: api.RecallRequest) -> api.RecallResponse:
+        return self._machine.search.recall(self._machine.store_to_read(request.store), request)
+
+    @unary
+    def ListConflicts(self, request: api.ListConflictsRequest) -> api.ListConflictsResponse:
+        return conflicts.list_conflicts(self._replica.view, request)
+
+    @unary
+    def SettleConflict(self, request: api.SettleConflictRequest) -> api.StoreChange:
+        return conflicts.settle(self._replica, request.id, request.keep)
 
     @unary
     def ShowFact(self, request: api.FactRequest) -> api.Fact:

@@ -1,5 +1,6 @@
 """config.toml. An unknown key or a bad value is an error that names it."""
 
+import contextlib
 import os
 import tomllib
 from dataclasses import dataclass
@@ -90,6 +91,12 @@ class SettingsFile:
             return Settings()
         except (OSError, ValueError) as error:
             raise InvalidInput(f"{path}: {str(error).replace('`$.', '`')}") from None
+        return self._read[1]
+
+    def last(self) -> Settings:
+        """The current settings or, while the file is wrong, the last that were right."""
+        with contextlib.suppress(InvalidInput):
+            return self.current()
         return self._read[1]
 
     def sync_dir(self) -> Path | None:

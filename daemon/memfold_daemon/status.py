@@ -1,8 +1,9 @@
 """Gathers what needs the user's attention."""
 
+from collections import Counter
 from collections.abc import Iterable
 
-from memfold_daemon import lookup
+from memfold_daemon import lookup, paging
 from memfold_proto import api_pb2 as api
 from memfold_sync import names
 from memfold_sync.errors import Problem
@@ -20,6 +21,19 @@ def problem_messages(problems: Iterable[Problem]) -> list[api.Problem]:
 
 def sync_state(replica: Replica) -> str:
     return "none" if not replica.area else "available" if replica.area.is_available() else "unavailable"
+
+
+def machines(replica: Replica) -> list[api.MachineStatus]:
+    heard, waiting = replica.log.last_heard(), Counter(machine for machine, _ in replica.log.waiting())
+    return [
+        api.MachineStatus(
+            name=name,
+            last_heard=paging.timestamp(heard[name]) if name in heard else None,
+            is_this=name == replica.log.machine,
+            waiting=waiting[name],
+        )
+        for name in sorted({*heard, replica.log.machine})
+    ]
 
 
 def problems(replica: Replica) -> list[Problem]:
@@ -40,7 +54,13 @@ def problems(replica: Replica) -> list[Problem]:
             f"The other is in {copy}. Put what you want into the first, then delete the other."
         )
         found.append(Problem("conflict", message, copy))
-    if waiting := replica.log.count_waiting():
-        message = f"{waiting} change(s) wait for earlier ones that the sync tool has not delivered yet."
+    waiting = replica.log.waiting()
+    for machine, count in Counter(machine for machine, _ in waiting).items():
+        missing = sorted({parent for sender, parents in waiting if sender == machine for parent in parents})
+        message = (
+            f"{count} change(s) from {machine} wait for {', '.join(missing[:3]) or 'other waiting changes'}"
+            f"{' and more' * (len(missing) > 3)}, which the sync tool has not delivered yet. "
+            f"If that lasts, run `memfold sync --repair` on {machine}."
+        )
         found.append(Problem("waiting", message))
     return found

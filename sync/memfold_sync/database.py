@@ -26,6 +26,7 @@ CREATE TABLE changes (
     files INTEGER NOT NULL, applied INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX changes_in_order ON changes (clock, id);
 CREATE INDEX changes_by_run ON changes (run, clock);
+CREATE TABLE machines (name TEXT PRIMARY KEY, clock INTEGER NOT NULL, time_ms INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE awaits (parent TEXT, change TEXT, PRIMARY KEY (parent, change)) WITHOUT ROWID;
 CREATE INDEX awaits_by_change ON awaits (change);
 

@@ -95,6 +95,11 @@ class Log:
 
     def _insert(self, change: pb.Change, applied: bool) -> None:
         self._clock = max(self._clock, change.clock)
+        self._db.execute(
+            "INSERT INTO machines VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+            " SET clock = excluded.clock, time_ms = excluded.time_ms WHERE excluded.clock > clock",
+            *(change.machine, change.clock, change.time_ms),
+        )
         home = next((identity for op in change.operations for identity in changes.identities(op)), "")
         files = {op.version.path for op in change.operations if op.HasField("version")}
         self._db.execute(
@@ -163,5 +168,16 @@ class Log:
     def kind_of(self, change: str) -> str:
         return str(self._db.value("SELECT kind FROM changes WHERE id = ?", change))
 
-    def count_waiting(self) -> int:
-        return int(self._db.value("SELECT count(DISTINCT change) FROM awaits"))
+    def waiting(self) -> list[tuple[str, list[str]]]:
+        """For each change that waits: its machine, and those of its parents that have not arrived at all."""
+        rows = self._db.rows(
+            "SELECT c.machine, group_concat(iif(p.id IS NULL, parent, NULL)) FROM awaits CROSS JOIN changes c"
+            " ON c.id = change LEFT JOIN changes p ON p.id = parent GROUP BY change"
+        )
+        return [(machine, parents.split(",") if parents else []) for machine, parents in rows]
+
+    def last_heard(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT name, time_ms FROM machines"))
+
+    def revision(self) -> str:
+        return str(self._db.value("SELECT id FROM changes ORDER BY seq DESC LIMIT 1") or "none")

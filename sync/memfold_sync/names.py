@@ -17,6 +17,7 @@ MAX_PATH_BYTES = 768
 ULID = re.compile(r"[0-9A-HJKMNP-TV-Z]{26}")
 _STORE = re.compile(rf"{GLOBAL}|{PROJECT}{ULID.pattern}")
 _SUFFIX = re.compile(r"--(?:from|conflict)-[0-9a-z]+(?:-\d+)?")
+_MADE_UP = re.compile(r"(\d{8}-\d{9}-)?[0-9a-f]{8,}")
 # Editors' and file managers' litter, git's own files, and our unfinished writes.
 _SCRATCH = re.compile(r"\.git|\.ds_store|\.#.*|\..+\.sw[a-p]|.+\.md~|\.memfold-.*\.tmp", re.I | re.S)
 
@@ -86,6 +87,12 @@ def is_journal(path: str) -> bool:
 
 def is_memory_index(path: str) -> bool:
     return posixpath.basename(path).lower() == "memory.md"
+
+
+def topic(path: str) -> str:
+    """What a file's name says of its subject. The names that memfold makes up say nothing."""
+    stem = _SUFFIX.sub("", posixpath.splitext(posixpath.basename(path))[0])
+    return "" if _MADE_UP.fullmatch(stem) else stem
 
 
 def invalidated(path: str) -> str:

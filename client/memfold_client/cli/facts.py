@@ -30,6 +30,34 @@ def journal(text: str, store: str | None) -> None:
         output.say(f"Added to {written.path} in {output.store_name(written.store, written.label)}.")
 
 
+@commands.command(context_settings=FREE_TEXT)
+@click.argument("query", nargs=-1, required=True)
+@store_option
+@click.option("--limit", type=click.IntRange(1, 200), default=10, show_default=True, help="How many hits.")
+@click.option("--include-invalidated", is_flag=True, help="Search superseded/ too.")
+def recall(query: tuple[str, ...], store: str | None, limit: int, include_invalidated: bool) -> None:
+    """Search this project's facts and journal, and the global store.
+
+    The first search fetches a small embedding model. The query is plain text: no character is special.
+    """
+    response = connect().recall(" ".join(query), store, limit=limit, include_invalidated=include_invalidated)
+    if printed_json(response):
+        return
+    if response.hits:
+        rows = (
+            (
+                h.id,
+                f"{h.score:.2f}",
+                output.store_name(h.store, h.label),
+                h.text if h.live else f"(invalidated) {h.text}",
+            )
+            for h in response.hits
+        )
+        output.table(["ID", "SCORE", "STORE", "TEXT"], rows)
+    else:
+        output.say("Nothing found.")
+
+
 @commands.command()
 @click.argument("fact", metavar="ID")
 def forget(fact: str) -> None:

@@ -48,6 +48,8 @@ def _print_status(status: api.StatusResponse) -> None:
         ("Sync area", area),
         ("To publish", output.count(status.unpublished, "change") if status.unpublished else ""),
         ("Engine", "none" if status.engine == "no_model" else status.engine),
+        ("Recall", "by keyword only" if status.embedder == "keyword" else f"by keyword and {status.embedder}"),
+        ("Heard from", ", ".join(f"{m.name} at {output.when(m.last_heard)}" for m in status.machines if not m.is_this)),
         ("Problems", len(status.problems) or "none"),
     )
     for problem in status.problems:

@@ -9,7 +9,7 @@ from memfold_client.cli.base import Group
 _MODULES = {
     "machine": "init status sync daemon completion demo",
     "stores": "resolve stores",
-    "facts": "remember journal forget list show history",
+    "facts": "remember journal recall forget list show history",
     "transfer": "import export",
     "merging": "merge-scan merge log undo",
     "agents": "link unlink hook mcp",

@@ -16,8 +16,6 @@ MAX_SAMPLE = 12
 MAX_ROOTS = 8
 
 _WORD = re.compile(r"[^\W_]+")
-# What `remember` and the importers call their files, which says nothing of the topic.
-_GENERATED_NAME = re.compile(r"\d{8}-\d{9}-[0-9a-f]+")
 
 
 def words(text: str) -> frozenset[str]:
@@ -67,7 +65,6 @@ def profile(replica: Replica, store: str, handle: str) -> Profile:
     commits = [root.root_commit or now.root_commit for root, now in zip(roots, today, strict=True)]
     files = view.facts(store)
     notes = [markdown.parse(content) for content in view.contents([file.digest for file in files])]
-    stems = (posixpath.splitext(posixpath.basename(file.path))[0] for file in files)
     label = view.stores.label(store)
     own_names = [label, *(name for root in roots for name in (root.name, posixpath.basename(root.path)))]
     return Profile(
@@ -80,7 +77,7 @@ def profile(replica: Replica, store: str, handle: str) -> Profile:
             root_commit=next(filter(None, commits), ""),
             fact_count=len(files),
             titles=_sample([note.title for note in notes if note.title]),
-            topics=_sample([stem for stem in stems if not _GENERATED_NAME.fullmatch(stem)]),
+            topics=_sample([topic for file in files if (topic := names.topic(file.path))]),
         ),
         names=frozenset(filter(None, map(words, own_names))),
         remotes=frozenset(now.remote for now in today if now.remote),

@@ -1,0 +1,215 @@
+"""Every passage's vector, by its content, so that a merge, an undo or a restart embeds nothing again.
+
+A text gets its row at once and its vector later, from a thread that embeds in batches and another that saves them.
+"""
+
+import hashlib
+import itertools
+import logging
+import threading
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memfold_daemon import models
+from memfold_daemon.index import embedders, vector_table
+from memfold_daemon.index.embedders import Embedder, Matrix
+from memfold_daemon.models import ModelUnavailable
+from memfold_daemon.settings import EmbedderSettings
+from memfold_sync import names
+
+log = logging.getLogger(__name__)
+
+Rows = NDArray[np.int32]
+
+_BATCH = 2048
+_RETRY_SECONDS = 30.0
+_SAVE_SECONDS = 120.0
+
+
+class Vectors:
+    def __init__(self, settings: EmbedderSettings, folder: Path) -> None:
+        self.settings, self._folder = settings, folder
+        self.enabled = settings.model != models.NONE
+        # Why there is no embedder just now.
+        self.failure = ""
+        self._embedder: Embedder | None = None
+        self._table = ""
+        self._changed = threading.Condition()
+        self._closed = False
+        self._rows: dict[int, int] = {}
+        self._matrix: Matrix = np.zeros((0, 0), np.float32)
+        self._filled = bytearray()
+        # By key, oldest first.
+        self._waiting: dict[int, str] = {}
+        self._unsaved: list[int] = []
+        self._saved = 0
+        self._saver = threading.Thread(target=self._save_continually, name="index saver")
+        if self.enabled:
+            # A daemon thread, because a download cannot be interrupted.
+            threading.Thread(target=self._embed_continually, name="embedder", daemon=True).start()
+            self._saver.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        if self.enabled:
+            self._saver.join()
+
+    def reserve(self, texts: list[str]) -> list[int]:
+        """The rows that these texts' vectors have, or will have."""
+        if not self.enabled:
+            return [0] * len(texts)
+        keys = [int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) for text in texts]
+        with self._changed:
+            rows = list(map(self._row, keys))
+            new = {key: text for key, text, row in zip(keys, texts, rows, strict=True) if not self._filled[row]}
+            if new:
+                self._waiting |= new
+                self._changed.notify_all()
+            return rows
+
+    def count_missing(self, rows: Rows) -> int:
+        with self._changed:
+            if not self.enabled or (self._embedder and not self._waiting):
+                return 0
+            return int(len(rows) - np.frombuffer(self._filled, np.uint8)[rows].sum())
+
+    def wait(self, rows: Rows, seconds: float) -> bool:
+        """Whether there is nothing more to wait for: the rows are filled, or cannot be now."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: bool(self.failure or self._closed) or not self.count_missing(rows), seconds
+            )
+
+    def query(self, text: str) -> Matrix | None:
+        if not self._embedder or self.failure:
+            return None
+        try:
+            return self._checked(self._embedder.embed([self.settings.query_prefix + text]))[0]  # type: ignore[no-any-return]
+        except ModelUnavailable as error:
+            self._fail(error)
+            return None
+
+    def similarities(self, query: Matrix, rows: Rows) -> Matrix:
+        """A row that is not filled yet scores 0."""
+        matrix = self._current()
+        if not matrix.size:
+            return np.zeros(len(rows), np.float32)
+        # Copying rows out costs about three times as much as multiplying them.
+        return matrix[rows] @ query if 3 * len(rows) < len(matrix) else (matrix @ query)[rows]
+
+    def take(self, rows: Rows) -> Matrix | None:
+        """None unless all of these rows are filled."""
+        return None if not self.enabled or not len(rows) or self.count_missing(rows) else self._current()[rows]
+
+    def _current(self) -> Matrix:
+        with self._changed:
+            self._make_room(self._matrix.shape[1])
+            return self._matrix[: len(self._rows)]
+
+    def _row(self, key: int) -> int:
+        row = self._rows.setdefault(key, len(self._rows))
+        if row == len(self._filled):
+            self._filled.append(0)
+        return row
+
+    def _make_room(self, width: int) -> None:
+        if len(self._matrix) < len(self._rows) or self._matrix.shape[1] != width:
+            # Zeroed pages take no memory until they are written.
+            grown = np.zeros((2 * len(self._rows), width), np.float32)
+            grown[: len(self._matrix), : self._matrix.shape[1]] = self._matrix
+            self._matrix = grown
+
+    def _fill(self, keys: list[int], vectors: Matrix) -> None:
+        with self._changed:
+            rows = list(map(self._row, keys))
+            self._make_room(vectors.shape[1])
+            self._matrix[rows] = vectors
+            for key, row in zip(keys, rows, strict=True):
+                self._filled[row] = 1
+                self._waiting.pop(key, None)
+            self._changed.notify_all()
+
+    def _checked(self, vectors: Matrix) -> Matrix:
+        if self._matrix.shape[1] not in (0, vectors.shape[1]) or not np.isfinite(vectors).all():
+            raise ModelUnavailable(f"{self.settings.model} gave vectors unlike its earlier ones; delete {self._folder}")
+        return vectors
+
+    def _fail(self, error: Exception) -> None:
+        with self._changed:
+            self.failure = str(error) or type(error).__name__
+            self._changed.notify_all()
+
+    # Embedding
+
+    def _embed_continually(self) -> None:
+        while not self._closed:
+            try:
+                self._embed_next(self._embedder or self._open())
+            except Exception as error:  # Whatever it is, recall goes on by keyword and `status` says why.
+                self._fail(error)
+            with self._changed:
+                if self.failure:
+                    self._changed.wait_for(lambda: self._closed, _RETRY_SECONDS)
+                else:
+                    self._changed.wait_for(lambda: self._closed or self._waiting or self.failure)
+
+    def _embed_next(self, embedder: Embedder) -> None:
+        with self._changed:
+            # Newest first, so that a fresh write is not stuck behind a large import.
+            batch = dict(itertools.islice(reversed(self._waiting.items()), _BATCH))
+        if batch:
+            vectors = self._checked(embedder.embed([self.settings.text_prefix + text for text in batch.values()]))
+            with self._changed:
+                self._unsaved += batch
+                self.failure = ""
+                self._fill(list(batch), vectors)
+        elif self.failure:
+            self._checked(embedder.embed(["Is it back?"]))
+            self.failure = ""
+
+    def _open(self) -> Embedder:
+        embedder = embedders.load(self.settings)
+        self._table = f"vectors-{names.digest(embedder.identity.encode())[:12]}"
+        try:
+            keys, vectors = vector_table.read(self._folder, self._table)
+            # LanceDB has no checksums, but damaged bytes do not make a unit vector.
+            with np.errstate(all="ignore"):
+                sound = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 1e-3
+            self._saved = len(keys) if sound.all() else 0
+            self._fill(keys[sound].tolist(), vectors if self._saved else vectors[sound])
+        except vector_table.TableFailed:
+            self._saved = 0
+        self._embedder = embedder
+        return embedder
+
+    # Saving
+
+    def _save_continually(self) -> None:
+        closing = False
+        while not closing:
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed or (self._unsaved and not self._waiting))
+                closing = self._closed
+            self._save()
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed, _SAVE_SECONDS)
+
+    def _save(self) -> None:
+        with self._changed:
+            keys, self._unsaved = self._unsaved, []
+        # If appending fails, the table was damaged or deleted, and is written anew.
+        for after in dict.fromkeys([self._saved, 0]) if keys else ():
+            with self._changed:
+                keys = keys if after else [key for key, row in self._rows.items() if self._filled[row]]
+                vectors = self._matrix[[self._rows[key] for key in keys]]
+            try:
+                vector_table.write(self._folder, self._table, np.array(keys, np.uint64), vectors, after)
+                self._saved = after + len(keys)
+                return
+            except vector_table.TableFailed as error:
+                log.warning("Cannot save the index: %s", error)
+                self._saved = 0
