@@ -83,7 +83,8 @@ def _write_undo(replica: Replica, run: str, made: list[pb.Change]) -> api.UndoRe
             versions, left = edits.revert(view, change)
             operations += [*versions, *_revert_store_operations(view, change)]
             kept += left
-    if not operations and made[0].id not in view.stores.merges:
+    settles = any(operation.HasField("settle") for change in made for operation in change.operations)
+    if not operations and not settles and made[0].id not in view.stores.merges:
         raise Refused(
             f"{run} cannot be undone: its files were changed since. Edit or forget them instead."
             if kept

@@ -119,7 +119,7 @@ def history(replica: Replica, request: api.HistoryRequest) -> api.HistoryRespons
     view = replica.view
     home, path = _find_document(view, request.id)
     document = view.document(home, path)
-    newest_first = list(reversed(document.versions.values())) if document else []
+    newest_first = [v for v in reversed(document.versions.values()) if v.id not in document.implied] if document else []
     if request.page_token:
         newest_first = list(itertools.dropwhile(lambda v: v.id != request.page_token, newest_first))[1:]
 

@@ -908,7 +908,7 @@ class FactVersion(_message.Message):
     kind: _builtins.str
     machine: _builtins.str
     state: _builtins.str
-    """"live", "forgotten" or "removed"."""
+    """"live", "forgotten" or "removed"; from a consolidation also "kept" or "absorbed"."""
     text: _builtins.str
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...

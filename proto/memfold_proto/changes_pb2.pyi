@@ -34,6 +34,10 @@ class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_State.ValueType
     """The document is invalidated, and shows under superseded/."""
     REMOVED: _State.ValueType  # 3
     """The document does not show. Such a version has no content."""
+    KEPT: _State.ValueType  # 4
+    """The document survived a consolidation unchanged. It shows at its path, but gives way to a concurrent forget."""
+    ABSORBED: _State.ValueType  # 5
+    """A consolidation invalidated the document. It gives way to every other state."""
 
 class State(_State, metaclass=_StateEnumTypeWrapper):
     """What a version says of its document."""
@@ -45,6 +49,10 @@ FORGOTTEN: State.ValueType  # 2
 """The document is invalidated, and shows under superseded/."""
 REMOVED: State.ValueType  # 3
 """The document does not show. Such a version has no content."""
+KEPT: State.ValueType  # 4
+"""The document survived a consolidation unchanged. It shows at its path, but gives way to a concurrent forget."""
+ABSORBED: State.ValueType  # 5
+"""A consolidation invalidated the document. It gives way to every other state."""
 Global___State: _TypeAlias = State  # noqa: Y015
 
 @_typing.final
@@ -131,6 +139,8 @@ class Operation(_message.Message):
     ROOT_FIELD_NUMBER: _builtins.int
     MERGE_FIELD_NUMBER: _builtins.int
     UNDO_FIELD_NUMBER: _builtins.int
+    SETTLE_FIELD_NUMBER: _builtins.int
+    REOPEN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def version(self) -> Global___Version: ...
     @_builtins.property
@@ -143,6 +153,10 @@ class Operation(_message.Message):
     def merge(self) -> Global___Merge: ...
     @_builtins.property
     def undo(self) -> Global___Undo: ...
+    @_builtins.property
+    def settle(self) -> Global___Settle: ...
+    @_builtins.property
+    def reopen(self) -> Global___Reopen: ...
     def __init__(
         self,
         *,
@@ -152,12 +166,14 @@ class Operation(_message.Message):
         root: Global___Root | None = ...,
         merge: Global___Merge | None = ...,
         undo: Global___Undo | None = ...,
+        settle: Global___Settle | None = ...,
+        reopen: Global___Reopen | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "merge", b"merge", "operation", b"operation", "presence", b"presence", "root", b"root", "undo", b"undo", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "merge", b"merge", "operation", b"operation", "presence", b"presence", "reopen", b"reopen", "root", b"root", "settle", b"settle", "undo", b"undo", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "merge", b"merge", "operation", b"operation", "presence", b"presence", "root", b"root", "undo", b"undo", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "merge", b"merge", "operation", b"operation", "presence", b"presence", "reopen", b"reopen", "root", b"root", "settle", b"settle", "undo", b"undo", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_operation: _TypeAlias = _typing.Literal["version", "presence", "label", "root", "merge", "undo"]  # noqa: Y015
+    _WhichOneofReturnType_operation: _TypeAlias = _typing.Literal["version", "presence", "label", "root", "merge", "undo", "settle", "reopen"]  # noqa: Y015
     _WhichOneofArgType_operation: _TypeAlias = _typing.Literal["operation", b"operation"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_operation) -> _WhichOneofReturnType_operation | None: ...
 
@@ -175,6 +191,8 @@ class Version(_message.Message):
     REPLACES_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
+    HOMES_FIELD_NUMBER: _builtins.int
+    APART_FIELD_NUMBER: _builtins.int
     home: _builtins.str
     """The identity that the document was written from: "global" or "project-<ULID>"."""
     path: _builtins.str
@@ -184,9 +202,15 @@ class Version(_message.Message):
     state: Global___State.ValueType
     content: _builtins.bytes
     """The whole file."""
+    apart: _builtins.bool
+    """The reverse: it counts only while they do not."""
     @_builtins.property
     def replaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The versions of the same document that this one replaces."""
+
+    @_builtins.property
+    def homes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Set by a consolidation: the version counts only while all of these identities share a store."""
 
     def __init__(
         self,
@@ -197,10 +221,12 @@ class Version(_message.Message):
         replaces: _abc.Iterable[_builtins.str] | None = ...,
         state: Global___State.ValueType = ...,
         content: _builtins.bytes = ...,
+        homes: _abc.Iterable[_builtins.str] | None = ...,
+        apart: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "home", b"home", "id", b"id", "path", b"path", "replaces", b"replaces", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart", b"apart", "content", b"content", "home", b"home", "homes", b"homes", "id", b"id", "path", b"path", "replaces", b"replaces", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -349,3 +375,78 @@ class Undo(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Undo: _TypeAlias = Undo  # noqa: Y015
+
+@_typing.final
+class Settle(_message.Message):
+    """Pairs of facts that were judged and left apart, so that no machine pays for judging them again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Pair(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        A_FIELD_NUMBER: _builtins.int
+        B_FIELD_NUMBER: _builtins.int
+        FINGERPRINT_FIELD_NUMBER: _builtins.int
+        a: _builtins.str
+        """Document ids, the smaller first."""
+        b: _builtins.str
+        fingerprint: _builtins.str
+        """Of both files' bytes. The pair is open again once it does not match."""
+        def __init__(
+            self,
+            *,
+            a: _builtins.str = ...,
+            b: _builtins.str = ...,
+            fingerprint: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["a", b"a", "b", b"b", "fingerprint", b"fingerprint"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    JUDGE_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    identity: _builtins.str
+    judge: _builtins.str
+    """The chat model, the embedded judge, or "user"."""
+    @_builtins.property
+    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Settle.Pair]: ...
+    def __init__(
+        self,
+        *,
+        identity: _builtins.str = ...,
+        judge: _builtins.str = ...,
+        pairs: _abc.Iterable[Global___Settle.Pair] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "judge", b"judge", "pairs", b"pairs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Settle: _TypeAlias = Settle  # noqa: Y015
+
+@_typing.final
+class Reopen(_message.Message):
+    """Opens again every pair that an earlier change settled for this identity."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    identity: _builtins.str
+    def __init__(
+        self,
+        *,
+        identity: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Reopen: _TypeAlias = Reopen  # noqa: Y015

@@ -46,7 +46,11 @@ def identities(operation: pb.Operation) -> list[str]:
     """The identities that an operation names, the one that it is about first."""
     match operation.WhichOneof("operation"):
         case "version":
-            return [operation.version.home]
+            return [operation.version.home, *operation.version.homes]
+        case "settle":
+            return [operation.settle.identity]
+        case "reopen":
+            return [operation.reopen.identity]
         case "presence":
             return [operation.presence.identity]
         case "label":

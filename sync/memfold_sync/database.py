@@ -39,6 +39,12 @@ CREATE INDEX undone_by ON undone (undo);
 CREATE TABLE versions (
     home TEXT, slot TEXT, document TEXT, change TEXT, id TEXT, version BLOB NOT NULL,
     PRIMARY KEY (home, slot, document, change, id)) WITHOUT ROWID;
+-- Slots with a version that counts only while several identities share a store.
+CREATE TABLE conditional (home TEXT, slot TEXT, PRIMARY KEY (home, slot)) WITHOUT ROWID;
+CREATE TABLE settled (
+    identity TEXT, a TEXT, b TEXT, judge TEXT, fingerprint TEXT NOT NULL, clock INTEGER NOT NULL,
+    change TEXT NOT NULL, time_ms INTEGER NOT NULL, PRIMARY KEY (identity, a, b, judge)) WITHOUT ROWID;
+CREATE TABLE reopened (identity TEXT PRIMARY KEY, clock INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE documents (id TEXT PRIMARY KEY, home TEXT NOT NULL, path TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE blobs (digest TEXT NOT NULL UNIQUE, content BLOB NOT NULL);
 CREATE TABLE files (

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, names
 from memfold_sync.fold import joins
-from memfold_sync.fold.documents import Document, Part, Version, strongest
-from memfold_sync.fold.files import is_joined
+from memfold_sync.fold.documents import LIVE_STATES, Document, Part, Version, strongest
+from memfold_sync.fold.files import File, is_joined
 from memfold_sync.view import View
 
 # Operations, and the parts that the file shows once they are applied.
@@ -36,22 +36,34 @@ def save(view: View, home: str, path: str, parts: Sequence[Part], content: bytes
 def create(view: View, home: str, path: str, content: bytes) -> Edit:
     """Live heads stay concurrent with the new version, since its author has not seen them."""
     document = view.document(home, path)
-    dead = [head.id for head in document.heads if head.state != pb.LIVE] if document else []
+    dead = [head.id for head in document.heads if head.state not in LIVE_STATES] if document else []
     operation = changes.version(home, path, dead, pb.LIVE, content)
     return [operation], (Part(home, path, (operation.version.id,), names.digest(content), pb.LIVE),)
 
 
 def replace(view: View, part: Part, state: pb.State.ValueType, content: bytes = b"") -> Edit:
-    operations, replaces = [], list(part.heads)
+    document, replaces = view.document(part.home, part.path), list(part.heads)
+    # A head that the fold only implied becomes real, so that the new version has its base on every machine.
+    operations = [
+        _made_real(view, document.implied[head]) for head in replaces if document and head in document.implied
+    ]
     if len(replaces) > 1:
         # The merged text becomes a version first, with an id that every machine arrives at. Two machines that
         # go on from the same merge then have it as their one base, however often they cross.
         merged = changes.version(part.home, part.path, replaces, part.state, view.content(part.digest))
         merged.version.id = names.digest(" ".join([*replaces, part.digest]).encode())
-        operations, replaces = [merged], [merged.version.id]
+        operations, replaces = [*operations, merged], [merged.version.id]
     operation = changes.version(part.home, part.path, replaces, state, content)
     after = Part(part.home, part.path, (operation.version.id,), names.digest(content), state, part.conflict)
     return [*operations, operation], (after,)
+
+
+def _made_real(view: View, implied: Version) -> pb.Operation:
+    operation = changes.version(
+        implied.home, implied.path, implied.replaces, implied.state, view.content(implied.digest)
+    )
+    operation.version.MergeFrom(pb.Version(id=implied.id, homes=implied.homes, apart=implied.apart))
+    return operation
 
 
 def remove(view: View, parts: Sequence[Part]) -> list[pb.Operation]:
@@ -61,6 +73,27 @@ def remove(view: View, parts: Sequence[Part]) -> list[pb.Operation]:
 def forget(view: View, parts: Sequence[Part]) -> list[pb.Operation]:
     edits = [replace(view, part, pb.FORGOTTEN, view.content(part.digest)) for part in parts]
     return _combine(edits)[0]
+
+
+def consolidate(
+    view: View, survivor: File, rewritten: bytes | None, absorbed: Sequence[tuple[File, bytes]]
+) -> list[pb.Operation]:
+    """The survivor always gets a version too, or two machines that absorb each other's copy would hide both."""
+    kept = (pb.KEPT, view.content(survivor.digest)) if rewritten is None else (pb.LIVE, rewritten)
+    outcomes = [(survivor, *kept), *((file, pb.ABSORBED, content) for file, content in absorbed)]
+    parts = [part for file, _, _ in outcomes for part in file.parts]
+    homes = {part.home for part in parts}
+    held = view.stores.held(view.stores.holder(parts[0].home))
+    for document in filter(None, (view.document(part.home, part.path) for part in parts)):
+        # Text that an earlier rewrite brought in from another home must not outlast that home's merge either.
+        rewrites = (version for version in document.versions.values() if version.state == pb.LIVE)
+        homes.update(home for version in rewrites for home in version.homes if home in held)
+    operations = []
+    for file, state, content in outcomes:
+        for part in file.parts:
+            operations += replace(view, part, state, content)[0]
+            operations[-1].version.homes.extend(sorted(homes))
+    return operations
 
 
 def revert(view: View, change: pb.Change) -> tuple[list[pb.Operation], int]:
@@ -73,7 +106,7 @@ def revert(view: View, change: pb.Change) -> tuple[list[pb.Operation], int]:
     operations, kept = [], 0
     for version in made:
         document = view.document(version.home, version.path)
-        if document and (version.home, version.path, version.id) not in inner:
+        if document and version.state != pb.KEPT and (version.home, version.path, version.id) not in inner:
             operation = _revert_version(view, document, document.versions[version.id])
             operations += [operation] if operation else []
             kept += operation is None
@@ -84,8 +117,9 @@ def _revert_version(view: View, document: Document, version: Version) -> pb.Oper
     replaced = document.replaced_by(version)
     previous = strongest(replaced) if replaced else None
     state, content = (previous.state, view.content(previous.digest)) if previous else (pb.REMOVED, b"")
+    state = pb.LIVE if state == pb.KEPT else state
     if version not in document.heads and version.state == pb.LIVE:
-        if strongest(document.heads).state != pb.LIVE:
+        if strongest(document.heads).state not in LIVE_STATES:
             return None  # Undoing an old edit must not bring back what was removed since.
         if state != pb.LIVE:
             if not names.is_journal(version.path):

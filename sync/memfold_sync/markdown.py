@@ -3,6 +3,7 @@
 Reading never fails: frontmatter that is not a valid YAML mapping is text.
 """
 
+import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -73,6 +74,26 @@ def render(text: str, fields: Mapping[str, str]) -> bytes:
     filled = {key: value for key, value in fields.items() if value}
     frontmatter = yaml.dump(filled, Dumper=yaml.CSafeDumper, allow_unicode=True, sort_keys=False, width=-1)
     return f"---\n{frontmatter}---\n{text.rstrip()}\n".encode()
+
+
+def with_fields(content: bytes, fields: Mapping[str, str]) -> bytes:
+    """The file with these frontmatter fields set, and every other byte as it was."""
+    head, _ = frontmatter(content)
+    newline = b"\r\n" if b"\r\n" in content else b"\n"
+    block = render("", fields).rstrip().replace(b"\n", newline) + newline
+    *opening, closing = head.splitlines(keepends=True) or [b""]
+    others = [line for line in opening if line.partition(b":")[0].decode(errors="replace") not in fields]
+    stamped = b"".join([*others, *block.splitlines(keepends=True)[1:-1], closing]) + content[len(head) :]
+    if head and fields.items() <= frontmatter(stamped)[1].items():
+        return stamped
+    return block + content.removeprefix(codecs.BOM_UTF8)
+
+
+def with_text(content: bytes, text: str) -> bytes:
+    head, _ = frontmatter(content)
+    body = (text.strip() + "\n").replace("\n", "\r\n" if b"\r\n" in content else "\n").encode()
+    # An empty frontmatter keeps a text that starts like one from being read as one.
+    return (head or (b"---\n---\n" if frontmatter(body)[0] else b"")) + body
 
 
 def parse_time(text: str) -> datetime | None:

@@ -15,6 +15,7 @@ from memfold_sync.database import EACH, Database, listed
 from memfold_sync.fold.documents import Blobs, Document, Version, by_document
 from memfold_sync.fold.files import File, fold_slot
 from memfold_sync.fold.stores import Event, Stores
+from memfold_sync.settled import Settled
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_version = msgspec.msgpack.Decoder(Version).decode
@@ -26,6 +27,7 @@ class View:
         self._db = database
         # Told of each store that may have changed, with the slots concerned.
         self.listeners: list[Callable[[str, Collection[str]], None]] = []
+        self.settled = Settled(database)
         self._load_stores()
         database.on_rollback.append(self._load_stores)
 
@@ -47,6 +49,8 @@ class View:
             for position, operation in enumerate(change.operations):
                 if operation.HasField("version"):
                     versions.append((change, operation.version))
+                elif operation.HasField("settle") or operation.HasField("reopen"):
+                    self.settled.apply(change, operation)
                 else:
                     events.append(Event((change.clock, change.id, position), change.machine, operation))
         self._add_versions(versions, touched)
@@ -65,12 +69,14 @@ class View:
             slot, document, digest = names.slot(path), names.document_id(home, path), names.digest(content)
             version = Version(
                 change.clock, change.id, v.id, home, path, tuple(v.replaces), v.state, digest,
-                change.time_ms, change.machine,
+                change.time_ms, change.machine, tuple(v.homes), v.apart,
             )  # fmt: skip
             rows.append((home, slot, document, change.id, version.id, _encode(version)))
             documents.append((document, home, path))
             blobs.append((digest, content))
             touched[home].add(slot)
+            if len(v.homes) > 1:
+                self._db.execute("INSERT OR IGNORE INTO conditional VALUES (?, ?)", home, slot)
         self._db.execute_many("INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._db.execute_many("INSERT OR IGNORE INTO documents VALUES (?, ?, ?)", documents)
         self._db.execute_many("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
@@ -96,6 +102,7 @@ class View:
                 stay = [identity for identity in old if identity in new]
                 reordered = stay != [identity for identity in new if identity in old]
                 dirty[store] |= self.slots_of({*old, *new} - (set() if reordered else set(stay)))
+                dirty[store].update(self._db.column(f"SELECT slot FROM conditional WHERE home IN {EACH}", listed(stay)))
             elif before.is_present(store) != after.is_present(store):
                 dirty[store] |= set()
         return dirty
@@ -239,12 +246,15 @@ class View:
             names.slot(path),
             names.document_id(home, path),
         )
-        return Document(map(_decode_version, versions), Blobs(self.content)) if versions else None
+        held = self.stores.held(self.stores.holder(home))
+        return Document(map(_decode_version, versions), held, Blobs(self.content)) if versions else None
 
     def documents(self, homes: Sequence[str], paths: Iterable[str]) -> list[Document]:
         """The documents of these homes that are in the slots of these paths."""
         slots = self._versions(homes, set(map(names.slot, paths))).values()
-        return [document for versions in slots for document in by_document(versions, Blobs(self.content)).values()]
+        return [
+            document for versions in slots for document in by_document(versions, homes, Blobs(self.content)).values()
+        ]
 
     def documents_starting(self, prefix: str) -> list[tuple[str, str]]:
         """(home, path) of up to two documents whose ids start like this."""

@@ -110,5 +110,5 @@ def history(fact: str) -> None:
         output.say(response.path)
         for version in response.versions:
             output.say(f"\n{output.when(version.time)}  {version.kind} on {version.machine}  {version.change}")
-            text = version.text if version.state == "live" else f"({version.state})"
+            text = version.text if version.state in ("live", "kept") else f"({version.state})"
             output.say("    " + text.replace("\n", "\n    "))

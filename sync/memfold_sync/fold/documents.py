@@ -2,20 +2,25 @@
 
 Versions that nothing replaces are the heads. An edit beats an invalidation, and that beats a removal.
 Heads that win together are merged three-way; those that cannot be merged show side by side.
+
+A consolidation's versions count only while its facts' homes share a store. One that does not count is followed by
+an implied version that puts back what it replaced, just as an undo would, so later edits are kept.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import names
 from memfold_sync.fold import joins, journal, notes
 
 # Of concurrent heads, those whose state comes first here decide whether and where the document shows.
-_PRECEDENCE = (pb.LIVE, pb.FORGOTTEN, pb.REMOVED)
+_PRECEDENCE = (pb.LIVE, pb.FORGOTTEN, pb.REMOVED, pb.KEPT, pb.ABSORBED)
+LIVE_STATES = (pb.LIVE, pb.KEPT)
+_INVALIDATED = (pb.FORGOTTEN, pb.ABSORBED)
 # A base that needs merges of merges deeper than this counts as no base, which keeps both sides.
 _MAX_BASE_DEPTH = 8
 
@@ -36,7 +41,7 @@ class Blobs:
         return digest
 
 
-class Version(Struct, frozen=True):
+class Version(Struct, frozen=True, array_like=True):
     clock: int
     change: str
     id: str
@@ -47,6 +52,8 @@ class Version(Struct, frozen=True):
     digest: str
     time_ms: int
     machine: str
+    homes: Sequence[str] = ()
+    apart: bool = False
 
     @property
     def order(self) -> tuple[int, str, str]:
@@ -66,20 +73,31 @@ class Part(Struct, frozen=True, array_like=True):
 
 
 class Document:
-    def __init__(self, versions: Iterable[Version], blobs: Blobs) -> None:
+    def __init__(self, versions: Iterable[Version], held: Collection[str], blobs: Blobs) -> None:
+        """`held` are the identities of the store that shows the document."""
         self._blobs = blobs
         # In order. A version that two changes made counts from the earlier one.
         self.versions: dict[str, Version] = {}
         for version in sorted(versions, key=lambda version: version.order):
             self.versions.setdefault(version.id, version)
         self.first = next(iter(self.versions.values()))
+        # For each conditional version, its reverse, unless a change has made that one real.
+        self.implied: dict[str, Version] = {}
+        for version in [version for version in self.versions.values() if version.homes]:
+            if (reverse := self._reverse(version)) and reverse.id not in self.versions:
+                self.implied[reverse.id] = reverse
+                if set(version.homes).issubset(held) == version.apart:
+                    self.versions[reverse.id] = reverse
         self.heads = self._latest(self.versions)
 
     def parts(self) -> list[Part]:
         """Nothing for a removed document, one part as a rule, and more in a conflict."""
         if not self.heads or (state := strongest(self.heads).state) == pb.REMOVED:
             return []
-        winners = [head for head in self.heads if head.state == state or self._edits_invalidated(head)]
+        shown_as = pb.LIVE if state == pb.KEPT else state
+        if len(self.heads) == 1:
+            return [Part(self.first.home, self.first.path, (self.heads[0].id,), self.heads[0].digest, shown_as)]
+        winners = [head for head in self.heads if head.state in (state, pb.KEPT) or self._edits_invalidated(head)]
         forks = self._forks(winners)
         groups = self._merge(sorted(winners, key=lambda head: forks[head.id].order), depth=0)
         losers = [head.id for head in self.heads if head not in winners]
@@ -89,18 +107,38 @@ class Document:
                 self.first.path,
                 tuple(sorted(heads if number else heads + losers)),
                 digest,
-                state,
+                shown_as,
                 forks[heads[0]].change[-6:].lower() if number else "",
             )
             for number, (heads, digest) in enumerate(groups)
         ]
+
+    def author_of(self, head: str) -> Version:
+        """The version in which someone first wrote a head's text. Consolidating and undoing write none."""
+        version = self.versions[head]
+        while version.homes and (replaced := self.replaced_by(version)):
+            version = strongest(replaced)
+        return next(earliest for earliest in self.versions.values() if earliest.digest == version.digest)
 
     def replaced_by(self, version: Version) -> list[Version]:
         return [self.versions[parent] for parent in version.replaces if parent in self.versions]
 
     def _edits_invalidated(self, head: Version) -> bool:
         """An edit of a file in superseded/ is an edit too: its text outlasts a concurrent revival."""
-        return head.state == pb.FORGOTTEN and all(old.state == pb.FORGOTTEN for old in self.replaced_by(head))
+        return head.state in _INVALIDATED and all(old.state in _INVALIDATED for old in self.replaced_by(head))
+
+    def _reverse(self, version: Version) -> Version | None:
+        if not (replaced := self.replaced_by(version)):
+            return None
+        previous = strongest(replaced)
+        return structs.replace(
+            version,
+            id=names.digest(f"reverse {version.id}".encode()),
+            replaces=(version.id,),
+            state=pb.KEPT if previous.state in LIVE_STATES else previous.state,
+            digest=previous.digest,
+            apart=not version.apart,
+        )
 
     def _latest(self, ids: Iterable[str]) -> list[Version]:
         versions = [self.versions[version_id] for version_id in ids]
@@ -161,11 +199,11 @@ class Document:
         return self._blobs[groups[0][1]] if len(groups) == 1 else None
 
 
-def by_document(versions: Iterable[Version], blobs: Blobs) -> dict[tuple[str, str], Document]:
+def by_document(versions: Iterable[Version], held: Collection[str], blobs: Blobs) -> dict[tuple[str, str], Document]:
     groups = defaultdict(list)
     for version in versions:
         groups[version.home, version.path].append(version)
-    return {key: Document(group, blobs) for key, group in groups.items()}
+    return {key: Document(group, held, blobs) for key, group in groups.items()}
 
 
 def strongest(versions: Iterable[Version]) -> Version:

@@ -16,12 +16,13 @@ from memfold_sync.fold import joins, notes
 from memfold_sync.fold.documents import Blobs, Part, Version, by_document
 
 
-class File(Struct, frozen=True):
+class File(Struct, frozen=True, array_like=True):
     path: str
     id: str
     digest: str
     parts: tuple[Part, ...]
     created_ms: int
+    # When and where its present text was written.
     updated_ms: int
     machine: str
 
@@ -34,7 +35,7 @@ def fold_slot(
     versions: Iterable[Version], held: Sequence[str], blobs: Blobs, folders: Collection[str] = ()
 ) -> list[File]:
     """`held` starts with the store's own identity. `folders` are folded paths that no file may take."""
-    documents = by_document(versions, blobs)
+    documents = by_document(versions, held, blobs)
     ranked = sorted(documents, key=lambda key: (held.index(key[0]), documents[key].first.order, key))
 
     groups: list[list[Part]] = []
@@ -47,7 +48,7 @@ def fold_slot(
     files = []
     for path, parts in zip(_name([group[0] for group in groups], folders), groups, strict=True):
         document = documents[parts[0].home, parts[0].path]
-        heads = (documents[part.home, part.path].versions[head] for part in parts for head in part.heads)
+        heads = (documents[part.home, part.path].author_of(head) for part in parts for head in part.heads)
         latest = max(heads, key=lambda version: version.order)
         file_id = names.document_id(parts[0].home, parts[0].path)
         files.append(

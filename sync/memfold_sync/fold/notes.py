@@ -6,7 +6,7 @@ Claude Code stamps `modified` and serializes the frontmatter anew on every write
 from memfold_sync import markdown, names
 from memfold_sync.fold import lines
 
-_STAMPS = ("modified", "node_type", "originsessionid")
+_STAMPS = ("modified", "node_type", "originsessionid", "invalidated_at", "superseded_by")
 
 
 def same(path: str, a: bytes, b: bytes) -> bool:
