@@ -1,0 +1,1 @@
+"""Links and judges pairs of facts. Knows no store, log or settings."""
