@@ -1,15 +1,16 @@
 """Reads a folder of Markdown byte for byte: into knowledge/, or as it is if it is laid out as a store."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from memfold_daemon.importers.loading import MAX_ITEMS, Item, Source
+from memfold_daemon.importers.source import Item, Scope, Source, check_count
 from memfold_sync import catalog, disk, markdown, names
-from memfold_sync.errors import InvalidInput, Problem
+from memfold_sync.errors import InvalidInput
+
+FORMAT = "markdown"
 
 # The targets of [text](target), [text](<target>), [[target]], [label]: target and src="target".
 _LINK = re.compile(r"""\]\(<([^>\n]+)>|\]\(([^)\s]+)|\[\[([^\]|#\n]+)|\]: +(\S+)|src=["']([^"'\n]+)""")
@@ -23,8 +24,8 @@ def read(path: Path) -> Source:
         found = {name: error for name, error in found.items() if "/." not in f"/{name}" or name == path.name}
     if not any(as_store or names.is_markdown(name) for name in found):
         raise InvalidInput(f"{path} holds no Markdown file.")
-    source = Source(len(found))
-    source.items = _items(tree, found, as_store, source)
+    source = Source(total=len(found))
+    source.projects[Scope()] = _items(tree, found, as_store, source)
     return source
 
 
@@ -32,8 +33,7 @@ def _list(tree: disk.Tree) -> dict[str, OSError | None]:
     found = {}
     for name, status in tree.walk():
         found[name] = status if isinstance(status, OSError) else None
-        if len(found) > MAX_ITEMS:
-            raise InvalidInput(f"{tree.root} holds more than {MAX_ITEMS:,} files. Import it in parts.")
+        check_count(tree.root, len(found), "files")
     return found
 
 
@@ -61,8 +61,7 @@ def _items(tree: disk.Tree, found: dict[str, OSError | None], as_store: bool, so
                 raise disk.LeftAlone(fault)
             content, _ = tree.read(name)
         except OSError as error:
-            where = os.fsencode(tree.root / name).decode(errors="backslashreplace")
-            source.problems.append(Problem("not_imported", f"{where} was not imported: {disk.describe(error)}.", where))
+            source.leave_out(tree.root / name, disk.describe(error))
             continue
         if not catalog.is_generated(name, content):
             if is_note and not as_store:

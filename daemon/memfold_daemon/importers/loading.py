@@ -1,79 +1,114 @@
-"""Writes what an importer has read into a store, as one run of changes. It overwrites nothing."""
+"""Writes what an importer has read into its stores, as one run of changes. It overwrites nothing."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from memfold_daemon.status import problem_messages
+from memfold_daemon import lookup
+from memfold_daemon.importers.source import Item, Source
+from memfold_daemon.importers.targets import Target
 from memfold_proto import api_pb2 as api
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, edits, names
 from memfold_sync.batches import Progress, batched
-from memfold_sync.errors import Problem
-from memfold_sync.fold.documents import strongest
+from memfold_sync.fold.documents import Document, strongest
 from memfold_sync.log import new_id
 from memfold_sync.replica import Replica
+from memfold_sync.view import View
 
-MAX_ITEMS = 500_000
+# So many still fit into the message size that gRPC clients accept by default.
+MAX_PROBLEMS = 5000
 _BATCH = 2000
 
 
-class Item(NamedTuple):
-    path: str
-    content: bytes
-
-
-@dataclass
-class Source:
-    """`ignored` and `problems` fill as `items` is read."""
-
-    total: int
-    items: Iterable[Item] = ()
-    ignored: int = 0
-    problems: list[Problem] = field(default_factory=list)
-
-
-def load(replica: Replica, source: Source, home: str, label: str, progress: Progress) -> api.ImportResponse:
-    """With a `label`, `home` is a new identity, and its store is created with the first file."""
+def load(
+    replica: Replica, source: Source, targets: Sequence[Target], dry_run: bool, progress: Progress
+) -> api.ImportResponse:
     view, run = replica.view, new_id()
-    opening = [changes.presence(home, True), changes.label(home, label)] if label else []
-    response = api.ImportResponse()
-    if not label:
-        replica.reconcile(view.stores.holder(home))
-    for batch in batched(source.items, _BATCH, lambda item: len(item.content)):
-        progress("Importing", response.imported + response.unchanged, source.total)
-        with replica.db.transaction():
-            operations = _new_versions(replica, home, batch)
-            if operations:
-                replica.log.write("import", [*opening, *operations], run)
-                opening, response.change = [], run
-        response.imported += len(operations)
-        response.unchanged += len(batch) - len(operations)
-    replica.catch_up(progress)
-    replica.write_catalogs()
-    if not opening:
-        response.store = view.stores.holder(home)
-        response.label = view.stores.label(response.store)
-    response.ignored = source.ignored
-    response.problems.extend(problem_messages(source.problems))
+    response = api.ImportResponse(dry_run=dry_run)
+    for target in targets:
+        store = view.stores.holder(target.home)
+        is_new, before = not view.shows(store), response.imported
+        namesakes = _namesakes(view, target.label) if is_new else []
+        if not (is_new or dry_run):
+            replica.reconcile(store)
+        for batch in batched(target.items, _BATCH, lambda item: len(item.content)):
+            progress("Importing", response.imported + response.unchanged, source.total)
+            with replica.db.transaction():
+                operations = _new_versions(view, target.home, batch)
+                if operations and not dry_run:
+                    replica.log.write("import", [*_opening(view, target), *operations], run)
+                    response.change = run
+            response.imported += len(operations)
+            response.unchanged += len(batch) - len(operations)
+        store = view.stores.holder(target.home)
+        entry = response.stores.add(scope=target.scope, imported=response.imported - before)
+        if view.shows(store):
+            entry.store, entry.label = store, view.stores.label(store)
+        elif entry.imported:
+            entry.label = view.stores.label(store) or target.label
+        if namesakes and entry.imported:
+            source.warnings.append(
+                f"{lookup.describe(view, namesakes[0])} has the same label as the new store. "
+                "If they are one project, join them with `memfold merge`."
+            )
+    if not dry_run:
+        replica.catch_up(progress)
+        replica.write_catalogs()
+    _summarize(response, source)
     return response
 
 
-def _new_versions(replica: Replica, home: str, items: Sequence[Item]) -> list[pb.Operation]:
+def _namesakes(view: View, label: str) -> list[str]:
+    wanted = names.folded(label)
+    return [store for store in view.shown_stores() if names.folded(view.stores.label(store)) == wanted] if label else []
+
+
+def _opening(view: View, target: Target) -> list[pb.Operation]:
+    """A store is made with its first file, so an import that brings nothing leaves no empty store."""
+    store = view.stores.holder(target.home)
+    if view.shows(store):
+        return []
+    unnamed = target.label and not view.stores.label(store)
+    return [changes.presence(target.home, True), *([changes.label(target.home, target.label)] if unnamed else [])]
+
+
+def _summarize(response: api.ImportResponse, source: Source) -> None:
+    if response.stores:
+        response.store, response.label = response.stores[0].store, response.stores[0].label
+    response.ignored = source.ignored
+    response.warnings.extend(warning.encode(errors="backslashreplace").decode() for warning in source.warnings)
+    for problem in source.problems[:MAX_PROBLEMS]:
+        response.problems.add(kind=problem.kind, message=problem.message, path=problem.path)
+    if (more := len(source.problems) - MAX_PROBLEMS) > 0:
+        response.problems.add(kind="more", message=f"And {more:,} more. Correct these, and import again to see them.")
+
+
+def _new_versions(view: View, home: str, items: Sequence[Item]) -> list[pb.Operation]:
     """Leaves out what the store has or had, unless it was removed. Another text at a taken path shows beside it."""
-    view = replica.view
-    documents = view.documents(view.stores.held(view.stores.holder(home)), (item.path for item in items))
+    store = view.stores.holder(home)
+    documents = view.documents(view.stores.held(store), (item.path for item in items))
     taken = {document.first.path for document in documents}
-    known = {
-        (names.slot(version.path), version.digest)
-        for document in documents
-        if strongest(document.heads).state != pb.REMOVED
-        for version in document.versions.values()
-    }
-    return [
-        edits.create(view, home, path, content)[0][0]
-        if path in taken
-        else changes.version(home, path, [], pb.LIVE, content)
-        for path, content in items
-        if not known or (names.slot(path), names.digest(content)) not in known
-    ]
+    present = [document for document in documents if strongest(document.heads).state != pb.REMOVED]
+    slots = {names.slot(document.first.path): document for document in present}
+    known = {(names.slot(v.path), v.digest) for document in present for v in document.versions.values()}
+    # A joined journal or a merged edit is in an export, although no single version has its text.
+    known |= {(names.slot(file.path), file.digest) for file in view.files(store, slots)}
+    operations = []
+    for path, content, from_row in dict.fromkeys(items):
+        slot = names.slot(path)
+        if (slot, names.digest(content)) in known and not from_row:
+            continue
+        if from_row and slot in slots:
+            operations += _invalidation(slots[slot], content) if path.startswith(names.SUPERSEDED) else []
+        elif path in taken:
+            operations += edits.create(view, home, path, content)[0]
+        else:
+            operations.append(changes.version(home, path, [], pb.LIVE, content))
+    return operations
+
+
+def _invalidation(document: Document, content: bytes) -> list[pb.Operation]:
+    """The source has invalidated a row since it was imported. The fact follows, unless it was edited here."""
+    first, (head, *others) = document.first, document.heads
+    if others or head.state != pb.LIVE or head.digest != first.digest or first.path.startswith(names.SUPERSEDED):
+        return []
+    return [changes.version(first.home, first.path, [head.id], pb.FORGOTTEN, content)]
