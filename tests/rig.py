@@ -21,6 +21,7 @@ from memfold_proto import api_pb2 as api
 from memfold_sync.batches import no_progress
 
 MEMFOLD = str(Path(sys.executable).with_name("memfold"))
+NO_MODELS = '[embedder]\nmodel = "none"\n[judge]\nmodel = "none"\n'
 
 
 def git(directory, *arguments):
@@ -180,6 +181,20 @@ class Box:
 
     def merge(self, source, target, **options):
         return self.call("Merge", api.MergeRequest(source=source, target=target, **options))
+
+    def recall(self, query, store, **options):
+        return list(self.call("Recall", api.RecallRequest(store=reference(store), query=query, **options)).hits)
+
+    def consolidate(self, store, apply=False, **options):
+        request = api.ConsolidateRequest(store=reference(store), apply=apply, **{"consent": True} | options)
+        return self.call("Consolidate", request)
+
+    def apply(self, plan, *clusters):
+        return self.call("Consolidate", api.ConsolidateRequest(plan=plan.plan, apply=True, clusters=clusters))
+
+    def without_models(self):
+        self.configure(NO_MODELS)
+        return self
 
     def undo(self, change):
         return self.call("Undo", api.UndoRequest(change=change))

@@ -48,12 +48,13 @@ class Machines(RuleBasedStateMachine):
         self.patches.enter_context(patch("os.urandom", chance.randbytes))
         self.patches.enter_context(patch("secrets.token_hex", lambda size: chance.randbytes(size).hex()))
         self.patches.enter_context(patch("memfold_sync.log.ULID", lambda: ULID.from_bytes(chance.randbytes(16))))
-        self.boxes = [Box(self.root / name, clock=lambda: next(ticks)) for name in "abc"]
+        self.boxes = [Box(self.root / name, clock=lambda: next(ticks)).without_models() for name in "abc"]
         self.tokens = (f"<{number}>" for number in itertools.count())
         # Every text written is a unique token. It is owed until someone who could see it removes it.
         self.owed = set()
         self.tokens_by_change = {}
         self.identities = set()
+        self.written_in_superseded = set()
 
     def token(self):
         self.owed.add(token := next(self.tokens))
@@ -107,6 +108,8 @@ class Machines(RuleBasedStateMachine):
             end = at + (how != "insert")
             self.release(b"".join(lines[at:end]))
             lines[at:end] = [] if how == "drop" else [self.token().encode()]
+            if "/superseded/" in str(path):
+                self.written_in_superseded |= set(TOKEN.findall(b"".join(lines).decode()))
             path.write_bytes(b"".join(line + b"\n" for line in lines))
             if captured:
                 box.sync()
@@ -136,6 +139,17 @@ class Machines(RuleBasedStateMachine):
         if target := pick(box.stores().keys() - {source}, into):
             box.merge(source, target)
 
+    @rule(machine=MACHINES, store=PICK, fact=PICK, into=PICK)
+    def repeat_a_fact(self, machine, store, fact, into):
+        box = self.boxes[machine]
+        if text := pick([text for text in box.texts(self.pick_store(box, store)) if text], fact):
+            box.remember(text, self.pick_store(box, into))
+
+    @rule(machine=MACHINES, store=PICK)
+    def consolidate(self, machine, store):
+        box = self.boxes[machine]
+        assert not box.consolidate(self.pick_store(box, store), apply=True).failed
+
     @rule(machine=MACHINES, store=PICK)
     def remove_store(self, machine, store):
         box = self.boxes[machine]
@@ -147,7 +161,9 @@ class Machines(RuleBasedStateMachine):
     @rule(machine=MACHINES, entry=PICK, merges_only=st.booleans())
     def undo(self, machine, entry, merges_only):
         box = self.boxes[machine]
-        kinds = ["merge"] if merges_only else ["merge", "delete", "forget", "remove", "remember", "journal"]
+        kinds = (
+            ["merge"] if merges_only else ["merge", "delete", "forget", "remove", "remember", "journal", "consolidate"]
+        )
         entries = [entry.change for entry in box.log() if entry.kind in kinds and entry.state == "applied"]
         if change := pick(entries, entry):
             try:
@@ -205,6 +221,9 @@ class Machines(RuleBasedStateMachine):
         first = self.boxes[0]
         shown = b"".join(tree(first.stores_dir).values()).decode()
         assert self.owed <= set(TOKEN.findall(shown))
+        # Consolidating hides a text only behind a live copy of it.
+        live = b"".join(content for path, content in tree(first.stores_dir).items() if "/superseded/" not in path)
+        assert self.owed <= set(TOKEN.findall(live.decode())) | self.written_in_superseded
         assert {path.name for path in first.stores_dir.iterdir()} == {*first.stores(), "global"}
         for box in self.boxes:
             assert set(box.problems()) <= {"conflict", "contested_merge", "restored"}

@@ -182,6 +182,10 @@ class Client:
         )
         return _follow(self.stub.Consolidate(request), api.ConsolidateResponse, progress)
 
+    def planned(self, plan: str) -> api.ConsolidateResponse:
+        """A plan that the daemon made earlier."""
+        return _follow(self.stub.Consolidate(api.ConsolidateRequest(plan=plan)), api.ConsolidateResponse, None)
+
     def apply(
         self, plan: str, clusters: Sequence[int] = (), *, agent: str = "", progress: OnProgress = None
     ) -> api.ConsolidateResponse:

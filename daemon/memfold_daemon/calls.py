@@ -6,7 +6,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 import grpc
@@ -62,7 +62,7 @@ def chunked(
 
 
 def streaming(
-    event: Callable[..., Response],
+    event: Callable[..., Response], ahead: Callable[[Any], Iterable[Response]] = lambda result: ()
 ) -> Callable[
     [Callable[[S, Request, Progress], Any]], Callable[[S, Request, grpc.ServicerContext], Iterator[Response]]
 ]:
@@ -86,7 +86,10 @@ def streaming(
 
             def work() -> None:
                 try:
-                    events.put(event(result=method(servicer, request, progress)))
+                    result = method(servicer, request, progress)
+                    for part in ahead(result):
+                        events.put(part)
+                    events.put(event(result=result))
                     events.put(None)
                 except Exception as error:
                     events.put(error)

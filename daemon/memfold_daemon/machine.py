@@ -6,7 +6,9 @@ import re
 import socket
 import time
 from collections.abc import Callable
+from functools import cached_property
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from memfold_daemon import lookup, status
 from memfold_daemon.engine import NO_MODEL, Engine
@@ -17,6 +19,9 @@ from memfold_proto import api_pb2 as api
 from memfold_sync.database import Database
 from memfold_sync.errors import InvalidInput, NotFound, Problem
 from memfold_sync.replica import Replica
+
+if TYPE_CHECKING:
+    from memfold_daemon.consolidation.runs import Runs
 
 
 class Machine:
@@ -47,6 +52,17 @@ class Machine:
     def engine(self) -> Engine | None:
         settings = self.settings.current().engine
         return Engine(settings) if settings else None
+
+    @cached_property
+    def runs(self) -> "Runs":
+        """Imported on first use, like the index, since it brings NumPy with it."""
+        from memfold_daemon.consolidation.runs import Runs
+        from memfold_daemon.judging.embedded import EmbeddedJudge
+
+        def judges() -> tuple[EmbeddedJudge, Engine | None]:
+            return EmbeddedJudge(self.settings.current().judge.model, self.places.state / "models"), self.engine()
+
+        return Runs(self.replica, self.search, judges)
 
     def store_to_read(self, reference: api.StoreRef) -> str:
         """Empty if a directory has no store yet."""

@@ -1,6 +1,6 @@
 """Page sizes and times, as the API gives them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from google.protobuf.message import Message
@@ -34,6 +34,20 @@ def page(
         messages.append(message)
         last = token(item)
     return messages, ""
+
+
+def chunks(messages: Iterable[M]) -> Iterator[list[M]]:
+    """Lists that each fit into one message of a stream."""
+    chunk: list[M] = []
+    total = 0
+    for message in messages:
+        if chunk and total + message.ByteSize() > MAX_BYTES:
+            yield chunk
+            chunk, total = [], 0
+        chunk.append(message)
+        total += message.ByteSize()
+    if chunk:
+        yield chunk
 
 
 def timestamp(milliseconds: int) -> Timestamp:

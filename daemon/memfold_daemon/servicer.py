@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterator
 
-from memfold_daemon import activity, conflicts, exporting, facts, merging, status, stores
+from memfold_daemon import activity, conflicts, exporting, facts, merging, paging, status, stores
 from memfold_daemon.calls import chunked, streaming, unary
+from memfold_daemon.consolidation import settling
 from memfold_daemon.engine import NO_MODEL
 from memfold_daemon.importers import importing
 from memfold_daemon.machine import Machine
@@ -12,6 +13,13 @@ from memfold_daemon.scan import scanning
 from memfold_proto import api_pb2 as api
 from memfold_proto.api_pb2_grpc import MemfoldServicer
 from memfold_sync.batches import Progress
+
+
+def _clusters_ahead(response: api.ConsolidateResponse) -> Iterator[api.ConsolidateEvent]:
+    """A large plan would not fit into one message."""
+    for chunk in paging.chunks(response.clusters):
+        yield api.ConsolidateEvent(clusters=api.Clusters(clusters=chunk))
+    del response.clusters[:]
 
 
 class Servicer(MemfoldServicer):
@@ -134,8 +142,34 @@ class Servicer(MemfoldServicer):
     def Merge(self, request: api.MergeRequest, progress: Progress) -> api.MergeResponse:
         engine = self._machine.settings.current().engine
         response = merging.merge(self._replica, request, progress)
-        response.reorg_status = "skipped" if request.no_organize or engine else NO_MODEL
+        if request.no_organize or not engine or request.dry_run:
+            response.reorg_status = "skipped" if request.no_organize or engine else NO_MODEL
+            return response
+        try:
+            [change] = self._replica.log.changes_of(response.change)
+            response.reorg_status = self._machine.runs.organize(
+                response.target, change.operations[0].merge.held, progress
+            )
+        except Exception as error:  # The merge stands whatever happens here.
+            response.reorg_status = f"error: {error}"
         return response
+
+    @streaming(api.ConsolidateEvent, ahead=_clusters_ahead)
+    def Consolidate(self, request: api.ConsolidateRequest, progress: Progress) -> api.ConsolidateResponse:
+        store = "" if request.plan else self._machine.store_to_read(request.store)
+        return self._machine.runs.consolidate(store, request, progress)
+
+    @unary
+    def SettleContradiction(self, request: api.SettleContradictionRequest) -> api.StoreChange:
+        return settling.settle_contradiction(self._replica, request)
+
+    @unary
+    def ListSettled(self, request: api.ListSettledRequest) -> api.ListSettledResponse:
+        return settling.list_settled(self._replica.view, self._machine.store_to_read(request.store), request)
+
+    @unary
+    def ResetSettled(self, request: api.ResetSettledRequest) -> api.StoreChange:
+        return settling.reset(self._replica, self._machine.existing_store(request.store))
 
     @unary
     def Log(self, request: api.LogRequest) -> api.LogResponse:

@@ -74,6 +74,15 @@ def printed_json(response: Message) -> bool:
     return wants_json()
 
 
+def agrees(question: str) -> bool:
+    """No answer is no."""
+    click.echo(f"{question} [y/N] ", err=True, nl=False)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer and sys.stdin.isatty()):
+        click.echo(err=True)
+    return answer.strip().lower() in ("y", "yes")
+
+
 def text_or_stdin(text: str) -> str:
     if text != "-":
         return text

@@ -12,6 +12,7 @@ _MODULES = {
     "facts": "remember journal recall forget list show history",
     "transfer": "import export",
     "merging": "merge-scan merge log undo",
+    "consolidating": "consolidate settle settled",
     "agents": "link unlink hook mcp",
     "ui": "ui",
 }

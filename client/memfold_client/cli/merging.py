@@ -55,7 +55,7 @@ def _describe(proposal: api.Proposal) -> str:
 @commands.command()
 @click.argument("source", shell_complete=complete_store)
 @click.argument("target", shell_complete=complete_store)
-@click.option("--no-organize", is_flag=True, help="Do not consolidate the facts afterwards.")
+@click.option("--no-organize", is_flag=True, help="Do not send the facts that span the two stores to the engine.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 def merge(source: str, target: str, no_organize: bool, dry_run: bool) -> None:
     """Merge SOURCE into TARGET, on every machine. It can be undone.
@@ -72,6 +72,12 @@ def merge(source: str, target: str, no_organize: bool, dry_run: bool) -> None:
         output.say(f"Both had {response.identical_files:,} alike, and {response.joined_files:,} that join into one.")
     for path in response.renamed_files:
         output.say(f"Kept beside a file of the same name: {path}")
+    if response.reorg_status == "reorganized":
+        output.say("The engine consolidated facts that both had. `memfold log` shows the run.")
+    elif response.reorg_status.startswith("error"):
+        output.say(f"! The merge stands, but consolidating ended with an {response.reorg_status}.", err=True)
+    elif response.reorg_status == "no_model" and not dry_run:
+        output.say(f"To reconcile their facts: memfold consolidate --store {output.short(response.target)}")
     if response.change:
         output.say(f"To undo: memfold undo {response.change}")
 

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from google.protobuf.message import Message
@@ -22,8 +22,9 @@ _PROGRESS_AFTER_SECONDS = 0.4
 _MIN_LAST_COLUMN = 30
 
 
-def say(text: str = "", *, err: bool = False) -> None:
-    click.echo(_CONTROL.sub("\ufffd", text), err=err)
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    text = _CONTROL.sub("\ufffd", text)
+    click.echo(click.style(text, **style) if style else text, err=err)
 
 
 def as_json(message: Message) -> None:
