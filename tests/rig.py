@@ -153,6 +153,9 @@ class Box:
     def forget(self, fact_id):
         return self.call("Forget", api.FactRequest(id=fact_id))
 
+    def purge(self, fact_id):
+        return self.call("Purge", api.PurgeRequest(id=fact_id, confirmed=True))
+
     def facts(self, store, invalidated=False):
         request = api.ListFactsRequest(store=reference(store), include_invalidated=invalidated)
         return list(self.call("ListFacts", request).facts)

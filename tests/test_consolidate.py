@@ -92,7 +92,7 @@ def test_many_copies_converge_in_one_run_of_bounded_clusters(a):
 
 def test_undo_reverts_one_cluster_or_the_whole_run(a):
     write(a, SAME, SAME, "Indent with tabs.", "Indent with tabs.")
-    before = {path: text for path, text in a.files("global").items()}
+    before = a.files("global")
     response = a.consolidate("global", apply=True)
     a.undo(response.clusters[0].change)
     assert len(a.texts("global")) == 3

@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
@@ -15,7 +16,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from ulid import ULID
 
+from memfold_proto.changes_pb2 import REMOVED
 from memfold_sync.errors import MemfoldError
+from memfold_sync.purges import Purges
 from rig import Box, area_files, converge, copy_file, deliver, put, tree
 
 MACHINES = st.integers(0, 2)
@@ -45,6 +48,7 @@ class Machines(RuleBasedStateMachine):
         # Ids and times come from a seed too, so that a failing history can be replayed.
         chance, ticks = random.Random(0), itertools.count(1_800_000_000)
         self.patches = ExitStack()
+        self.patches.enter_context(patch("memfold_sync.packing.TIERS", [(1 << 20, 4)]))
         self.patches.enter_context(patch("os.urandom", chance.randbytes))
         self.patches.enter_context(patch("secrets.token_hex", lambda size: chance.randbytes(size).hex()))
         self.patches.enter_context(patch("memfold_sync.log.ULID", lambda: ULID.from_bytes(chance.randbytes(16))))
@@ -55,6 +59,18 @@ class Machines(RuleBasedStateMachine):
         self.tokens_by_change = {}
         self.identities = set()
         self.written_in_superseded = set()
+        self.purged = set()
+        # By token: the documents that it was ever in, on any machine, even just before a purge blanked it.
+        self.documents = defaultdict(set)
+        blanked = Purges.blanked
+
+        def watched(purges, change):
+            for version in (operation.version for operation in change.operations):
+                for token in TOKEN.findall(version.content.decode()):
+                    self.documents[token].add((version.home, version.path))
+            return blanked(purges, change)
+
+        self.patches.enter_context(patch.object(Purges, "blanked", watched))
 
     def token(self):
         self.owed.add(token := next(self.tokens))
@@ -132,6 +148,15 @@ class Machines(RuleBasedStateMachine):
             self.release(box.file(facts[fact_id].store, facts[fact_id].path).read_bytes())
             box.forget(fact_id)
 
+    @rule(machine=MACHINES, store=PICK, fact=PICK)
+    def purge(self, machine, store, fact):
+        box = self.boxes[machine]
+        box.sync()
+        store = self.pick_store(box, store)
+        if fact_id := pick([fact.id for fact in box.facts(store, invalidated=True)], fact):
+            [change] = box.replica.log.changes_of(box.purge(fact_id).change)
+            self.purged |= {(op.version.home, op.version.path, op.version.id) for op in change.operations}
+
     @rule(machine=MACHINES, source=PICK, into=PICK)
     def merge(self, machine, source, into):
         box = self.boxes[machine]
@@ -200,6 +225,14 @@ class Machines(RuleBasedStateMachine):
         target.replica.receive()
         target.replica.catch_up()
 
+    @rule(sender=MACHINES, step=st.integers(1, 2))
+    def deliver_deletions_first(self, sender, step):
+        source, target = self.boxes[sender], self.boxes[(sender + step) % 3]
+        for file in (target.area / "changes" / source.replica.log.machine).glob("*.mfc"):
+            if not (source.area / file.relative_to(target.area)).exists():
+                file.unlink()
+        target.replica.receive()
+
     @invariant()
     def no_identity_has_two_holders(self):
         for box in self.boxes:
@@ -220,7 +253,12 @@ class Machines(RuleBasedStateMachine):
         converge(*self.boxes)
         first = self.boxes[0]
         shown = b"".join(tree(first.stores_dir).values()).decode()
+        purged = {(home, path) for home, path, _ in self.purged}
+        self.owed -= {token for token, documents in self.documents.items() if documents & purged}
         assert self.owed <= set(TOKEN.findall(shown))
+        for home, path, purge in self.purged:
+            versions = first.replica.view.document(home, path).versions.values()
+            assert all(version.state == REMOVED or purge in version.after_purges for version in versions)
         # Consolidating hides a text only behind a live copy of it.
         live = b"".join(content for path, content in tree(first.stores_dir).items() if "/superseded/" not in path)
         assert self.owed <= set(TOKEN.findall(live.decode())) | self.written_in_superseded

@@ -28,6 +28,7 @@ def log_entry(replica: Replica, entry: Entry) -> api.LogEntry:
         time=paging.timestamp(entry.time_ms),
         store=store,
         files=entry.files,
+        caller=entry.caller,
         state="undone" if view.is_undone(replica.log.last_change_in(entry.run)) else "applied",
     )
     if merge := view.stores.merges.get(entry.run):
@@ -106,6 +107,8 @@ def _check_merge(view: View, merge: Merge) -> None:
 def _revert_store_operations(view: View, change: pb.Change) -> list[pb.Operation]:
     operations = []
     for operation in change.operations:
+        if operation.version.purges:
+            raise Refused("A purge is permanent.")
         if operation.HasField("undo") and operation.undo.change in view.stores.merges:
             raise Refused("An undone merge is not redone by `undo`. Merge the stores again.")
         if operation.HasField("presence") and change.kind != "provision":

@@ -33,7 +33,7 @@ def settle(replica: Replica, copy_id: str, keep: str) -> api.StoreChange:
         if keep == "both":
             path = names.tagged(part.path, "kept", part.conflict)
             operations += edits.create(view, part.home, path, view.content(copy.digest))[0]
-        return api.StoreChange(store=store, label=view.stores.label(store), change=replica.commit("edit", operations))
+        return api.StoreChange(store=store, label=view.stores.label(store), change=replica.commit("settle", operations))
 
 
 def _first(view: View, copy: File) -> File:

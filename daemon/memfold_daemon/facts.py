@@ -70,7 +70,7 @@ def forget(replica: Replica, fact_id: str) -> api.Written:
 
 def _written(replica: Replica, change: pb.Change, home: str, path: str) -> api.Written:
     store = replica.view.stores.holder(home)
-    file = _file_of(replica.view, home, path)
+    file = file_of(replica.view, home, path)
     return api.Written(
         id=names.document_id(home, path),
         store=store,
@@ -117,7 +117,7 @@ def fact(view: View, store: str, file: File) -> api.Fact:
 
 def history(replica: Replica, request: api.HistoryRequest) -> api.HistoryResponse:
     view = replica.view
-    home, path = _find_document(view, request.id)
+    home, path = find_document(view, request.id)
     document = view.document(home, path)
     newest_first = [v for v in reversed(document.versions.values()) if v.id not in document.implied] if document else []
     if request.page_token:
@@ -129,15 +129,15 @@ def history(replica: Replica, request: api.HistoryRequest) -> api.HistoryRespons
             kind=replica.log.kind_of(version.change),
             machine=version.machine,
             time=paging.timestamp(version.time_ms),
-            state=pb.State.Name(version.state).lower(),
-            text=markdown.parse(view.content(version.digest)).text,
+            state="purged" if version.blanked else pb.State.Name(version.state).lower(),
+            text="" if version.blanked else markdown.parse(view.content(version.digest)).text,
         )
 
     versions, token = paging.page(newest_first, request.page_size, render, lambda version: version.id)
     return api.HistoryResponse(id=names.document_id(home, path), path=path, versions=versions, next_page_token=token)
 
 
-def _find_document(view: View, fact_id: str) -> tuple[str, str]:
+def find_document(view: View, fact_id: str) -> tuple[str, str]:
     prefix = fact_id.strip().lower().partition(".")[0]
     found = view.documents_starting(prefix) if len(prefix) >= _MIN_ID else []
     if not found:
@@ -148,13 +148,13 @@ def _find_document(view: View, fact_id: str) -> tuple[str, str]:
 
 
 def find_file(view: View, fact_id: str) -> tuple[str, File]:
-    home, path = _find_document(view, fact_id)
-    file = _file_of(view, home, path, conflict=fact_id.strip().lower().partition(".")[2])
+    home, path = find_document(view, fact_id)
+    file = file_of(view, home, path, conflict=fact_id.strip().lower().partition(".")[2])
     if not file:
         raise NotFound(f"{fact_id} was removed. `memfold history {fact_id}` has its text and the change to undo.")
     return view.stores.holder(home), file
 
 
-def _file_of(view: View, home: str, path: str, conflict: str = "") -> File | None:
+def file_of(view: View, home: str, path: str, conflict: str = "") -> File | None:
     files = view.files(view.stores.holder(home), [names.slot(path)])
     return next((f for f in files for p in f.parts if (p.home, p.path, p.conflict) == (home, path, conflict)), None)

@@ -38,6 +38,7 @@ class Machine:
         # What goes wrong in the background, by the name of the work.
         self.failures: dict[str, Problem] = {}
         self.search = Search(self.replica, self.settings, places.state / "index")
+        self.replica.on_purge.append(self._forget_content)
         self.version = version("memfold")
         self.replica.start(area)
         self.identities.boot_pass()
@@ -45,6 +46,10 @@ class Machine:
     def close(self) -> None:
         self.search.close()
         self.replica.close()
+
+    def _forget_content(self) -> None:
+        self.search.wipe()
+        vars(self).pop("runs", None)  # Its plans hold texts.
 
     def follow_settings(self) -> None:
         self.replica.use_area(self.settings.sync_dir())

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 
-from memfold_daemon import activity, conflicts, exporting, facts, merging, paging, status, stores
+from memfold_daemon import activity, conflicts, exporting, facts, merging, paging, purging, status, stores
 from memfold_daemon.calls import chunked, streaming, unary
 from memfold_daemon.consolidation import settling
 from memfold_daemon.engine import NO_MODEL
@@ -98,6 +98,10 @@ class Servicer(MemfoldServicer):
     @unary
     def Forget(self, request: api.FactRequest) -> api.Written:
         return facts.forget(self._replica, request.id)
+
+    @unary
+    def Purge(self, request: api.PurgeRequest) -> api.PurgeResponse:
+        return purging.purge(self._replica, request)
 
     @unary
     def ListFacts(self, request: api.ListFactsRequest) -> api.ListFactsResponse:

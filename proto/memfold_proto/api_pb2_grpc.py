@@ -54,6 +54,31 @@ class MemfoldStub:
                 request_serializer=memfold__proto_dot_api__pb2.SyncRequest.SerializeToString,
                 response_deserializer=memfold__proto_dot_api__pb2.SyncEvent.FromString,
                 _registered_method=True)
+        self.Doctor = channel.unary_stream(
+                '/memfold.v1.Memfold/Doctor',
+                request_serializer=memfold__proto_dot_api__pb2.DoctorRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.DoctorEvent.FromString,
+                _registered_method=True)
+        self.Listen = channel.unary_unary(
+                '/memfold.v1.Memfold/Listen',
+                request_serializer=memfold__proto_dot_api__pb2.ListenRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.Grants.FromString,
+                _registered_method=True)
+        self.Grant = channel.unary_unary(
+                '/memfold.v1.Memfold/Grant',
+                request_serializer=memfold__proto_dot_api__pb2.GrantRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.Credential.FromString,
+                _registered_method=True)
+        self.Revoke = channel.unary_unary(
+                '/memfold.v1.Memfold/Revoke',
+                request_serializer=memfold__proto_dot_api__pb2.GrantRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.Grants.FromString,
+                _registered_method=True)
+        self.ListGrants = channel.unary_unary(
+                '/memfold.v1.Memfold/ListGrants',
+                request_serializer=memfold__proto_dot_api__pb2.ListGrantsRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.Grants.FromString,
+                _registered_method=True)
         self.Resolve = channel.unary_unary(
                 '/memfold.v1.Memfold/Resolve',
                 request_serializer=memfold__proto_dot_api__pb2.ResolveRequest.SerializeToString,
@@ -93,6 +118,11 @@ class MemfoldStub:
                 '/memfold.v1.Memfold/Forget',
                 request_serializer=memfold__proto_dot_api__pb2.FactRequest.SerializeToString,
                 response_deserializer=memfold__proto_dot_api__pb2.Written.FromString,
+                _registered_method=True)
+        self.Purge = channel.unary_unary(
+                '/memfold.v1.Memfold/Purge',
+                request_serializer=memfold__proto_dot_api__pb2.PurgeRequest.SerializeToString,
+                response_deserializer=memfold__proto_dot_api__pb2.PurgeResponse.FromString,
                 _registered_method=True)
         self.ListFacts = channel.unary_unary(
                 '/memfold.v1.Memfold/ListFacts',
@@ -221,6 +251,40 @@ class MemfoldServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Doctor(self, request, context):
+        """Checks the log, the area, the directories and the index against each other, and repairs what is derived.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Listen(self, request, context):
+        """Turns the TCP listener on or off. It speaks mutual TLS only.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Grant(self, request, context):
+        """Makes a credential for one remote client. The daemon does not keep its key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Revoke(self, request, context):
+        """Takes effect at once, on open connections too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListGrants(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Resolve(self, request, context):
         """Finds the store of a directory, and provisions one if there is none.
         """
@@ -270,6 +334,13 @@ class MemfoldServicer:
 
     def Forget(self, request, context):
         """Invalidates a fact: it moves to superseded/. It can be undone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Purge(self, request, context):
+        """Destroys every version of a document, on every machine. It cannot be undone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -426,6 +497,31 @@ def add_MemfoldServicer_to_server(servicer, server):
                     request_deserializer=memfold__proto_dot_api__pb2.SyncRequest.FromString,
                     response_serializer=memfold__proto_dot_api__pb2.SyncEvent.SerializeToString,
             ),
+            'Doctor': grpc.unary_stream_rpc_method_handler(
+                    servicer.Doctor,
+                    request_deserializer=memfold__proto_dot_api__pb2.DoctorRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.DoctorEvent.SerializeToString,
+            ),
+            'Listen': grpc.unary_unary_rpc_method_handler(
+                    servicer.Listen,
+                    request_deserializer=memfold__proto_dot_api__pb2.ListenRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.Grants.SerializeToString,
+            ),
+            'Grant': grpc.unary_unary_rpc_method_handler(
+                    servicer.Grant,
+                    request_deserializer=memfold__proto_dot_api__pb2.GrantRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.Credential.SerializeToString,
+            ),
+            'Revoke': grpc.unary_unary_rpc_method_handler(
+                    servicer.Revoke,
+                    request_deserializer=memfold__proto_dot_api__pb2.GrantRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.Grants.SerializeToString,
+            ),
+            'ListGrants': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListGrants,
+                    request_deserializer=memfold__proto_dot_api__pb2.ListGrantsRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.Grants.SerializeToString,
+            ),
             'Resolve': grpc.unary_unary_rpc_method_handler(
                     servicer.Resolve,
                     request_deserializer=memfold__proto_dot_api__pb2.ResolveRequest.FromString,
@@ -465,6 +561,11 @@ def add_MemfoldServicer_to_server(servicer, server):
                     servicer.Forget,
                     request_deserializer=memfold__proto_dot_api__pb2.FactRequest.FromString,
                     response_serializer=memfold__proto_dot_api__pb2.Written.SerializeToString,
+            ),
+            'Purge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Purge,
+                    request_deserializer=memfold__proto_dot_api__pb2.PurgeRequest.FromString,
+                    response_serializer=memfold__proto_dot_api__pb2.PurgeResponse.SerializeToString,
             ),
             'ListFacts': grpc.unary_unary_rpc_method_handler(
                     servicer.ListFacts,
@@ -681,6 +782,141 @@ class Memfold:
             _registered_method=True)
 
     @staticmethod
+    def Doctor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/memfold.v1.Memfold/Doctor',
+            memfold__proto_dot_api__pb2.DoctorRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.DoctorEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Listen(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/Listen',
+            memfold__proto_dot_api__pb2.ListenRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.Grants.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Grant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/Grant',
+            memfold__proto_dot_api__pb2.GrantRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.Credential.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Revoke(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/Revoke',
+            memfold__proto_dot_api__pb2.GrantRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.Grants.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListGrants(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/ListGrants',
+            memfold__proto_dot_api__pb2.ListGrantsRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.Grants.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Resolve(request,
             target,
             options=(),
@@ -886,6 +1122,33 @@ class Memfold:
             '/memfold.v1.Memfold/Forget',
             memfold__proto_dot_api__pb2.FactRequest.SerializeToString,
             memfold__proto_dot_api__pb2.Written.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Purge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memfold.v1.Memfold/Purge',
+            memfold__proto_dot_api__pb2.PurgeRequest.SerializeToString,
+            memfold__proto_dot_api__pb2.PurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

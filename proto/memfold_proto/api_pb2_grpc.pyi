@@ -7,6 +7,7 @@ Refusals use these status codes, and leave no side effect:
   INVALID_ARGUMENT     the request can never be right: empty text, `global` in a merge, input past a limit
   NOT_FOUND            no such store, fact or change
   FAILED_PRECONDITION  right in itself, but not now: a retired store, a change that is already undone
+  PERMISSION_DENIED    from a remote caller: a revoked credential, a path, or a method that is for local callers
 
 Long work streams events: any number with `progress`, then one with `result`. Cancelling the call stops the
 work at its next safe point. Lists come in pages: pass `next_page_token` back until it is empty.
@@ -47,6 +48,15 @@ class MemfoldStub:
     """Asks the daemon to shut down cleanly."""
     Sync: _grpc.UnaryStreamMultiCallable[_api_pb2.SyncRequest, _api_pb2.SyncEvent]
     """Ends once local edits are captured and published, the area is read, and the directories are current."""
+    Doctor: _grpc.UnaryStreamMultiCallable[_api_pb2.DoctorRequest, _api_pb2.DoctorEvent]
+    """Checks the log, the area, the directories and the index against each other, and repairs what is derived."""
+    Listen: _grpc.UnaryUnaryMultiCallable[_api_pb2.ListenRequest, _api_pb2.Grants]
+    """Turns the TCP listener on or off. It speaks mutual TLS only."""
+    Grant: _grpc.UnaryUnaryMultiCallable[_api_pb2.GrantRequest, _api_pb2.Credential]
+    """Makes a credential for one remote client. The daemon does not keep its key."""
+    Revoke: _grpc.UnaryUnaryMultiCallable[_api_pb2.GrantRequest, _api_pb2.Grants]
+    """Takes effect at once, on open connections too."""
+    ListGrants: _grpc.UnaryUnaryMultiCallable[_api_pb2.ListGrantsRequest, _api_pb2.Grants]
     Resolve: _grpc.UnaryUnaryMultiCallable[_api_pb2.ResolveRequest, _api_pb2.ResolveResponse]
     """Finds the store of a directory, and provisions one if there is none."""
     ListStores: _grpc.UnaryUnaryMultiCallable[_api_pb2.ListStoresRequest, _api_pb2.ListStoresResponse]
@@ -61,6 +71,8 @@ class MemfoldStub:
     """Adds an entry to today's journal. It is durable when the call returns."""
     Forget: _grpc.UnaryUnaryMultiCallable[_api_pb2.FactRequest, _api_pb2.Written]
     """Invalidates a fact: it moves to superseded/. It can be undone."""
+    Purge: _grpc.UnaryUnaryMultiCallable[_api_pb2.PurgeRequest, _api_pb2.PurgeResponse]
+    """Destroys every version of a document, on every machine. It cannot be undone."""
     ListFacts: _grpc.UnaryUnaryMultiCallable[_api_pb2.ListFactsRequest, _api_pb2.ListFactsResponse]
     ShowFact: _grpc.UnaryUnaryMultiCallable[_api_pb2.FactRequest, _api_pb2.Fact]
     History: _grpc.UnaryUnaryMultiCallable[_api_pb2.HistoryRequest, _api_pb2.HistoryResponse]
@@ -105,6 +117,15 @@ class MemfoldAsyncStub(MemfoldStub):
     """Asks the daemon to shut down cleanly."""
     Sync: _aio.UnaryStreamMultiCallable[_api_pb2.SyncRequest, _api_pb2.SyncEvent]  # type: ignore[assignment]
     """Ends once local edits are captured and published, the area is read, and the directories are current."""
+    Doctor: _aio.UnaryStreamMultiCallable[_api_pb2.DoctorRequest, _api_pb2.DoctorEvent]  # type: ignore[assignment]
+    """Checks the log, the area, the directories and the index against each other, and repairs what is derived."""
+    Listen: _aio.UnaryUnaryMultiCallable[_api_pb2.ListenRequest, _api_pb2.Grants]  # type: ignore[assignment]
+    """Turns the TCP listener on or off. It speaks mutual TLS only."""
+    Grant: _aio.UnaryUnaryMultiCallable[_api_pb2.GrantRequest, _api_pb2.Credential]  # type: ignore[assignment]
+    """Makes a credential for one remote client. The daemon does not keep its key."""
+    Revoke: _aio.UnaryUnaryMultiCallable[_api_pb2.GrantRequest, _api_pb2.Grants]  # type: ignore[assignment]
+    """Takes effect at once, on open connections too."""
+    ListGrants: _aio.UnaryUnaryMultiCallable[_api_pb2.ListGrantsRequest, _api_pb2.Grants]  # type: ignore[assignment]
     Resolve: _aio.UnaryUnaryMultiCallable[_api_pb2.ResolveRequest, _api_pb2.ResolveResponse]  # type: ignore[assignment]
     """Finds the store of a directory, and provisions one if there is none."""
     ListStores: _aio.UnaryUnaryMultiCallable[_api_pb2.ListStoresRequest, _api_pb2.ListStoresResponse]  # type: ignore[assignment]
@@ -119,6 +140,8 @@ class MemfoldAsyncStub(MemfoldStub):
     """Adds an entry to today's journal. It is durable when the call returns."""
     Forget: _aio.UnaryUnaryMultiCallable[_api_pb2.FactRequest, _api_pb2.Written]  # type: ignore[assignment]
     """Invalidates a fact: it moves to superseded/. It can be undone."""
+    Purge: _aio.UnaryUnaryMultiCallable[_api_pb2.PurgeRequest, _api_pb2.PurgeResponse]  # type: ignore[assignment]
+    """Destroys every version of a document, on every machine. It cannot be undone."""
     ListFacts: _aio.UnaryUnaryMultiCallable[_api_pb2.ListFactsRequest, _api_pb2.ListFactsResponse]  # type: ignore[assignment]
     ShowFact: _aio.UnaryUnaryMultiCallable[_api_pb2.FactRequest, _api_pb2.Fact]  # type: ignore[assignment]
     History: _aio.UnaryUnaryMultiCallable[_api_pb2.HistoryRequest, _api_pb2.HistoryResponse]  # type: ignore[assignment]
@@ -186,6 +209,45 @@ class MemfoldServicer(metaclass=_abc_1.ABCMeta):
         """Ends once local edits are captured and published, the area is read, and the directories are current."""
 
     @_abc_1.abstractmethod
+    def Doctor(
+        self,
+        request: _api_pb2.DoctorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_api_pb2.DoctorEvent], _abc.AsyncIterator[_api_pb2.DoctorEvent]]:
+        """Checks the log, the area, the directories and the index against each other, and repairs what is derived."""
+
+    @_abc_1.abstractmethod
+    def Listen(
+        self,
+        request: _api_pb2.ListenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.Grants, _abc.Awaitable[_api_pb2.Grants]]:
+        """Turns the TCP listener on or off. It speaks mutual TLS only."""
+
+    @_abc_1.abstractmethod
+    def Grant(
+        self,
+        request: _api_pb2.GrantRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.Credential, _abc.Awaitable[_api_pb2.Credential]]:
+        """Makes a credential for one remote client. The daemon does not keep its key."""
+
+    @_abc_1.abstractmethod
+    def Revoke(
+        self,
+        request: _api_pb2.GrantRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.Grants, _abc.Awaitable[_api_pb2.Grants]]:
+        """Takes effect at once, on open connections too."""
+
+    @_abc_1.abstractmethod
+    def ListGrants(
+        self,
+        request: _api_pb2.ListGrantsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.Grants, _abc.Awaitable[_api_pb2.Grants]]: ...
+
+    @_abc_1.abstractmethod
     def Resolve(
         self,
         request: _api_pb2.ResolveRequest,
@@ -246,6 +308,14 @@ class MemfoldServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_api_pb2.Written, _abc.Awaitable[_api_pb2.Written]]:
         """Invalidates a fact: it moves to superseded/. It can be undone."""
+
+    @_abc_1.abstractmethod
+    def Purge(
+        self,
+        request: _api_pb2.PurgeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_api_pb2.PurgeResponse, _abc.Awaitable[_api_pb2.PurgeResponse]]:
+        """Destroys every version of a document, on every machine. It cannot be undone."""
 
     @_abc_1.abstractmethod
     def ListFacts(

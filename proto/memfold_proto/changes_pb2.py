@@ -24,37 +24,37 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmemfold_proto/changes.proto\x12\x12memfold.changes.v1\"4\n\x05\x42\x61tch\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.memfold.changes.v1.Change\"\xa4\x01\n\x06\x43hange\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07machine\x18\x02 \x01(\t\x12\r\n\x05\x63lock\x18\x03 \x01(\x04\x12\x0f\n\x07time_ms\x18\x04 \x01(\x03\x12\x0f\n\x07parents\x18\x05 \x03(\t\x12\x31\n\noperations\x18\x06 \x03(\x0b\x32\x1d.memfold.changes.v1.Operation\x12\x0c\n\x04kind\x18\x07 \x01(\t\x12\x0b\n\x03run\x18\x08 \x01(\t\"\x82\x03\n\tOperation\x12.\n\x07version\x18\x01 \x01(\x0b\x32\x1b.memfold.changes.v1.VersionH\x00\x12\x30\n\x08presence\x18\x02 \x01(\x0b\x32\x1c.memfold.changes.v1.PresenceH\x00\x12*\n\x05label\x18\x03 \x01(\x0b\x32\x19.memfold.changes.v1.LabelH\x00\x12(\n\x04root\x18\x04 \x01(\x0b\x32\x18.memfold.changes.v1.RootH\x00\x12*\n\x05merge\x18\x05 \x01(\x0b\x32\x19.memfold.changes.v1.MergeH\x00\x12(\n\x04undo\x18\x06 \x01(\x0b\x32\x18.memfold.changes.v1.UndoH\x00\x12,\n\x06settle\x18\x07 \x01(\x0b\x32\x1a.memfold.changes.v1.SettleH\x00\x12,\n\x06reopen\x18\x08 \x01(\x0b\x32\x1a.memfold.changes.v1.ReopenH\x00\x42\x0b\n\toperation\"\x9c\x01\n\x07Version\x12\x0c\n\x04home\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x10\n\x08replaces\x18\x04 \x03(\t\x12(\n\x05state\x18\x05 \x01(\x0e\x32\x19.memfold.changes.v1.State\x12\x0f\n\x07\x63ontent\x18\x06 \x01(\x0c\x12\r\n\x05homes\x18\x07 \x03(\t\x12\r\n\x05\x61part\x18\x08 \x01(\x08\"-\n\x08Presence\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x0f\n\x07present\x18\x02 \x01(\x08\"(\n\x05Label\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\"m\n\x04Root\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06remote\x18\x03 \x01(\t\x12\x13\n\x0broot_commit\x18\x04 \x01(\t\x12\x10\n\x08\x63heckout\x18\x05 \x01(\t\x12\x0e\n\x06pinned\x18\x06 \x01(\x08\"D\n\x05Merge\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x0c\n\x04held\x18\x03 \x03(\t\x12\r\n\x05\x66iles\x18\x04 \x01(\r\"\x16\n\x04Undo\x12\x0e\n\x06\x63hange\x18\x01 \x01(\t\"\x8c\x01\n\x06Settle\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\r\n\x05judge\x18\x02 \x01(\t\x12.\n\x05pairs\x18\x03 \x03(\x0b\x32\x1f.memfold.changes.v1.Settle.Pair\x1a\x31\n\x04Pair\x12\t\n\x01\x61\x18\x01 \x01(\t\x12\t\n\x01\x62\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\"\x1a\n\x06Reopen\x12\x10\n\x08identity\x18\x01 \x01(\t*\\\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x08\n\x04LIVE\x10\x01\x12\r\n\tFORGOTTEN\x10\x02\x12\x0b\n\x07REMOVED\x10\x03\x12\x08\n\x04KEPT\x10\x04\x12\x0c\n\x08\x41\x42SORBED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmemfold_proto/changes.proto\x12\x12memfold.changes.v1\"4\n\x05\x42\x61tch\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.memfold.changes.v1.Change\"\xb4\x01\n\x06\x43hange\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07machine\x18\x02 \x01(\t\x12\r\n\x05\x63lock\x18\x03 \x01(\x04\x12\x0f\n\x07time_ms\x18\x04 \x01(\x03\x12\x0f\n\x07parents\x18\x05 \x03(\t\x12\x31\n\noperations\x18\x06 \x03(\x0b\x32\x1d.memfold.changes.v1.Operation\x12\x0c\n\x04kind\x18\x07 \x01(\t\x12\x0b\n\x03run\x18\x08 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\t \x01(\t\"\x82\x03\n\tOperation\x12.\n\x07version\x18\x01 \x01(\x0b\x32\x1b.memfold.changes.v1.VersionH\x00\x12\x30\n\x08presence\x18\x02 \x01(\x0b\x32\x1c.memfold.changes.v1.PresenceH\x00\x12*\n\x05label\x18\x03 \x01(\x0b\x32\x19.memfold.changes.v1.LabelH\x00\x12(\n\x04root\x18\x04 \x01(\x0b\x32\x18.memfold.changes.v1.RootH\x00\x12*\n\x05merge\x18\x05 \x01(\x0b\x32\x19.memfold.changes.v1.MergeH\x00\x12(\n\x04undo\x18\x06 \x01(\x0b\x32\x18.memfold.changes.v1.UndoH\x00\x12,\n\x06settle\x18\x07 \x01(\x0b\x32\x1a.memfold.changes.v1.SettleH\x00\x12,\n\x06reopen\x18\x08 \x01(\x0b\x32\x1a.memfold.changes.v1.ReopenH\x00\x42\x0b\n\toperation\"\xd9\x01\n\x07Version\x12\x0c\n\x04home\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x10\n\x08replaces\x18\x04 \x03(\t\x12(\n\x05state\x18\x05 \x01(\x0e\x32\x19.memfold.changes.v1.State\x12\x0f\n\x07\x63ontent\x18\x06 \x01(\x0c\x12\r\n\x05homes\x18\x07 \x03(\t\x12\r\n\x05\x61part\x18\x08 \x01(\x08\x12\x0e\n\x06purges\x18\t \x01(\x08\x12\x14\n\x0c\x61\x66ter_purges\x18\n \x03(\t\x12\x15\n\rpurged_digest\x18\x0b \x01(\t\"-\n\x08Presence\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x0f\n\x07present\x18\x02 \x01(\x08\"(\n\x05Label\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\"m\n\x04Root\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06remote\x18\x03 \x01(\t\x12\x13\n\x0broot_commit\x18\x04 \x01(\t\x12\x10\n\x08\x63heckout\x18\x05 \x01(\t\x12\x0e\n\x06pinned\x18\x06 \x01(\x08\"D\n\x05Merge\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x0c\n\x04held\x18\x03 \x03(\t\x12\r\n\x05\x66iles\x18\x04 \x01(\r\"\x16\n\x04Undo\x12\x0e\n\x06\x63hange\x18\x01 \x01(\t\"\x8c\x01\n\x06Settle\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\r\n\x05judge\x18\x02 \x01(\t\x12.\n\x05pairs\x18\x03 \x03(\x0b\x32\x1f.memfold.changes.v1.Settle.Pair\x1a\x31\n\x04Pair\x12\t\n\x01\x61\x18\x01 \x01(\t\x12\t\n\x01\x62\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\"\x1a\n\x06Reopen\x12\x10\n\x08identity\x18\x01 \x01(\t*\\\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x08\n\x04LIVE\x10\x01\x12\r\n\tFORGOTTEN\x10\x02\x12\x0b\n\x07REMOVED\x10\x03\x12\x08\n\x04KEPT\x10\x04\x12\x0c\n\x08\x41\x42SORBED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'memfold_proto.changes_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATE']._serialized_start=1285
-  _globals['_STATE']._serialized_end=1377
+  _globals['_STATE']._serialized_start=1362
+  _globals['_STATE']._serialized_end=1454
   _globals['_BATCH']._serialized_start=51
   _globals['_BATCH']._serialized_end=103
   _globals['_CHANGE']._serialized_start=106
-  _globals['_CHANGE']._serialized_end=270
-  _globals['_OPERATION']._serialized_start=273
-  _globals['_OPERATION']._serialized_end=659
-  _globals['_VERSION']._serialized_start=662
-  _globals['_VERSION']._serialized_end=818
-  _globals['_PRESENCE']._serialized_start=820
-  _globals['_PRESENCE']._serialized_end=865
-  _globals['_LABEL']._serialized_start=867
-  _globals['_LABEL']._serialized_end=907
-  _globals['_ROOT']._serialized_start=909
-  _globals['_ROOT']._serialized_end=1018
-  _globals['_MERGE']._serialized_start=1020
-  _globals['_MERGE']._serialized_end=1088
-  _globals['_UNDO']._serialized_start=1090
-  _globals['_UNDO']._serialized_end=1112
-  _globals['_SETTLE']._serialized_start=1115
-  _globals['_SETTLE']._serialized_end=1255
-  _globals['_SETTLE_PAIR']._serialized_start=1206
-  _globals['_SETTLE_PAIR']._serialized_end=1255
-  _globals['_REOPEN']._serialized_start=1257
-  _globals['_REOPEN']._serialized_end=1283
+  _globals['_CHANGE']._serialized_end=286
+  _globals['_OPERATION']._serialized_start=289
+  _globals['_OPERATION']._serialized_end=675
+  _globals['_VERSION']._serialized_start=678
+  _globals['_VERSION']._serialized_end=895
+  _globals['_PRESENCE']._serialized_start=897
+  _globals['_PRESENCE']._serialized_end=942
+  _globals['_LABEL']._serialized_start=944
+  _globals['_LABEL']._serialized_end=984
+  _globals['_ROOT']._serialized_start=986
+  _globals['_ROOT']._serialized_end=1095
+  _globals['_MERGE']._serialized_start=1097
+  _globals['_MERGE']._serialized_end=1165
+  _globals['_UNDO']._serialized_start=1167
+  _globals['_UNDO']._serialized_end=1189
+  _globals['_SETTLE']._serialized_start=1192
+  _globals['_SETTLE']._serialized_end=1332
+  _globals['_SETTLE_PAIR']._serialized_start=1283
+  _globals['_SETTLE_PAIR']._serialized_end=1332
+  _globals['_REOPEN']._serialized_start=1334
+  _globals['_REOPEN']._serialized_end=1360
 # @@protoc_insertion_point(module_scope)

@@ -91,6 +91,7 @@ class Change(_message.Message):
     OPERATIONS_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
+    CALLER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A ULID."""
     machine: _builtins.str
@@ -103,6 +104,8 @@ class Change(_message.Message):
     """What the user did, as `memfold log` shows it: "remember", "edit", "merge" and so on. The fold ignores it."""
     run: _builtins.str
     """A ULID shared by the changes of one command, such as a large import. Empty for a change that stands alone."""
+    caller: _builtins.str
+    """The name of the remote caller's credential. Empty for a local one."""
     @_builtins.property
     def parents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The changes that this one builds on. It waits for these and for no others."""
@@ -120,10 +123,11 @@ class Change(_message.Message):
         operations: _abc.Iterable[Global___Operation] | None = ...,
         kind: _builtins.str = ...,
         run: _builtins.str = ...,
+        caller: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "id", b"id", "kind", b"kind", "machine", b"machine", "operations", b"operations", "parents", b"parents", "run", b"run", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "clock", b"clock", "id", b"id", "kind", b"kind", "machine", b"machine", "operations", b"operations", "parents", b"parents", "run", b"run", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,6 +197,9 @@ class Version(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     HOMES_FIELD_NUMBER: _builtins.int
     APART_FIELD_NUMBER: _builtins.int
+    PURGES_FIELD_NUMBER: _builtins.int
+    AFTER_PURGES_FIELD_NUMBER: _builtins.int
+    PURGED_DIGEST_FIELD_NUMBER: _builtins.int
     home: _builtins.str
     """The identity that the document was written from: "global" or "project-<ULID>"."""
     path: _builtins.str
@@ -204,6 +211,10 @@ class Version(_message.Message):
     """The whole file."""
     apart: _builtins.bool
     """The reverse: it counts only while they do not."""
+    purges: _builtins.bool
+    """This removal is a purge: it blanks every version of the document that does not descend from it."""
+    purged_digest: _builtins.str
+    """Set on a version that a purge has blanked into a removal: the digest of the content that it had."""
     @_builtins.property
     def replaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The versions of the same document that this one replaces."""
@@ -211,6 +222,10 @@ class Version(_message.Message):
     @_builtins.property
     def homes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Set by a consolidation: the version counts only while all of these identities share a store."""
+
+    @_builtins.property
+    def after_purges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the purges that this version descends from."""
 
     def __init__(
         self,
@@ -223,10 +238,13 @@ class Version(_message.Message):
         content: _builtins.bytes = ...,
         homes: _abc.Iterable[_builtins.str] | None = ...,
         apart: _builtins.bool = ...,
+        purges: _builtins.bool = ...,
+        after_purges: _abc.Iterable[_builtins.str] | None = ...,
+        purged_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart", b"apart", "content", b"content", "home", b"home", "homes", b"homes", "id", b"id", "path", b"path", "replaces", b"replaces", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_purges", b"after_purges", "apart", b"apart", "content", b"content", "home", b"home", "homes", b"homes", "id", b"id", "path", b"path", "purged_digest", b"purged_digest", "purges", b"purges", "replaces", b"replaces", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,11 +8,12 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from memfold_proto import changes_pb2 as pb
-from memfold_sync import batchfile, changes, disk
+from memfold_sync import batchfile, changes, disk, packing
 from memfold_sync.batches import Progress, batched, no_progress
 from memfold_sync.database import EACH, Database, listed
 from memfold_sync.errors import InvalidInput, Problem
@@ -42,6 +43,10 @@ class Area:
         self._changes = root / "changes"
         self._db, self._log = db, log
         self._write_failure = ""
+        # What a crash left half written may hold text that is purged later.
+        with suppress(OSError):
+            for leftover in (self._changes / log.machine).glob("~syncthing~*.tmp"):
+                leftover.unlink()
         if db.meta("area") != str(root):
             with db.transaction():
                 self._forget(db.column("SELECT number FROM area_files"))
@@ -99,6 +104,10 @@ class Area:
             done += len(batch)
         return received
 
+    def all_changes(self) -> Iterator[pb.Change]:
+        """Every sound change that the area holds, read anew."""
+        return (change for path, stamp in self._walk(str(self._changes)) for change in self._read(path, stamp).changes)
+
     def _walk(self, path: str) -> Iterator[tuple[str, str]]:
         try:
             status = os.lstat(path)
@@ -140,8 +149,9 @@ class Area:
 
     def _note(self, reading: _Reading) -> None:
         number = self._db.value(
-            "INSERT INTO area_files VALUES (NULL, ?, ?, ?, ?) RETURNING number",
-            *(reading.path, reading.stamp, reading.problem_kind, reading.problem),
+            "INSERT INTO area_files VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING number",
+            *(reading.path, reading.stamp, reading.problem_kind, reading.problem, reading.size),
+            any(self._log.purges.blanked(change) is not change for change in reading.changes),
         )
         ids = [change.id for change in reading.changes]
         self._db.execute_many("INSERT OR IGNORE INTO area_holds VALUES (?, ?)", [(number, i) for i in ids])
@@ -167,23 +177,53 @@ class Area:
             repair,
             self._log.now(),
         )
-        if not self.is_available():
-            return 0
-        published = 0
         self._write_failure = ""
+        with self._writing():
+            return self._write_all(due) if self.is_available() else 0
+        return 0
+
+    def tidy(self, pack: bool) -> bool:
+        """Replaces files that hold purged content and, with `pack`, many small files of ours. Returns whether it did."""
+        tainted = self._db.column("SELECT number FROM area_files WHERE tainted")
+        ours = (
+            "SELECT number, size FROM area_files WHERE path > ?1 || '/' AND path < ?1 || '0' AND problem = '' AND size"
+        )
+        small = packing.choose(dict(self._db.rows(ours, self._log.machine))) if pack else []
+        if not (tainted or small) or not self.is_available():
+            return False
+        old = listed({*tainted, *small})
+        # A pack keeps all that its files held. Two machines that relied on each other's copies could drop both.
+        needed = self._db.rows(
+            f"SELECT seq, length(body) FROM changes WHERE id IN (SELECT change FROM area_holds h WHERE file IN {EACH}"
+            f" AND (file IN {EACH} OR NOT EXISTS (SELECT 1 FROM area_holds WHERE change = h.change AND file NOT IN"
+            f" {EACH}))) ORDER BY seq",
+            *(old, listed(small), old),
+        )
+        with self._writing():
+            self._write_all(needed)
+            for number, path in self._db.rows(f"SELECT number, path FROM area_files WHERE number IN {EACH}", old):
+                (self._changes / path).unlink(missing_ok=True)
+                with self._db.transaction(durable=False):
+                    self._forget([number])
+        return True
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._write_failure = disk.describe(error)
+
+    def _write_all(self, due: list[tuple[int, int]]) -> int:
+        """`due` has the number and size of each change."""
         for batch in batched(due, 100_000, lambda row: row[1]):
             bodies = self._db.column(
                 f"SELECT body FROM changes WHERE seq IN {EACH} ORDER BY seq", listed(seq for seq, _ in batch)
             )
-            try:
-                reading = self._write([pb.Change.FromString(body) for body in bodies])
-            except OSError as error:
-                self._write_failure = disk.describe(error)
-                break
+            reading = self._write([pb.Change.FromString(body) for body in bodies])
             with self._db.transaction(durable=False):
                 self._note(reading)
-            published += len(batch)
-        return published
+        return len(due)
 
     def _write(self, batch: list[pb.Change]) -> _Reading:
         folder = self._changes / self._log.machine
@@ -201,4 +241,5 @@ class Area:
             os.rename(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
-        return _Reading(self._relative(str(target)), disk.stamp(target.stat()), batch)
+        status = target.stat()
+        return _Reading(self._relative(str(target)), disk.stamp(status), batch, status.st_size)

@@ -23,10 +23,11 @@ CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE changes (
     seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL, clock INTEGER NOT NULL,
     machine TEXT NOT NULL, time_ms INTEGER NOT NULL, kind TEXT NOT NULL, home TEXT NOT NULL,
-    files INTEGER NOT NULL, applied INTEGER NOT NULL, body BLOB NOT NULL);
+    files INTEGER NOT NULL, caller TEXT NOT NULL, applied INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX changes_in_order ON changes (clock, id);
 CREATE INDEX changes_by_run ON changes (run, clock);
 CREATE TABLE machines (name TEXT PRIMARY KEY, clock INTEGER NOT NULL, time_ms INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE purges (home TEXT, path TEXT, version TEXT, PRIMARY KEY (home, path, version)) WITHOUT ROWID;
 CREATE TABLE awaits (parent TEXT, change TEXT, PRIMARY KEY (parent, change)) WITHOUT ROWID;
 CREATE INDEX awaits_by_change ON awaits (change);
 
@@ -58,7 +59,8 @@ CREATE TABLE composed (slot TEXT, digest TEXT, PRIMARY KEY (slot, digest)) WITHO
 -- The sync area, as last seen. Every change is either in a sound file there or in the outbox.
 CREATE TABLE area_files (
     number INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL,
-    problem_kind TEXT NOT NULL, problem TEXT NOT NULL);
+    problem_kind TEXT NOT NULL, problem TEXT NOT NULL, size INTEGER NOT NULL, tainted INTEGER NOT NULL);
+CREATE INDEX area_tainted ON area_files (number) WHERE tainted;
 CREATE INDEX area_problems ON area_files (path) WHERE problem != '';
 CREATE TABLE area_holds (file INTEGER, change TEXT, PRIMARY KEY (file, change)) WITHOUT ROWID;
 CREATE INDEX area_holders ON area_holds (change);
@@ -142,6 +144,11 @@ class Database:
 
     def set_meta(self, key: str, value: str) -> None:
         self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
+
+    def compact(self) -> None:
+        """Rewrites the file and empties its write-ahead log, so that nothing deleted is left in either."""
+        self.rows("VACUUM")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self.lock:

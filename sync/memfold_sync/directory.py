@@ -170,7 +170,7 @@ class Directory:
         if derived or torn or (put_back and self._view.has_shown(self.store, path, digest)):
             # An old copy. Files that are missing beside it are likely missing for the same reason.
             self.doubt = max(self.doubt, Doubt.CRASHED)
-            return [], Showing(self._view.keep(content), ())
+            return [], Showing(digest, ())
 
         if not record:
             base = Showing("", ())

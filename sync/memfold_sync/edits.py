@@ -114,9 +114,13 @@ def revert(view: View, change: pb.Change) -> tuple[list[pb.Operation], int]:
 
 
 def _revert_version(view: View, document: Document, version: Version) -> pb.Operation | None:
+    if version.blanked:
+        return None
     replaced = document.replaced_by(version)
     previous = strongest(replaced) if replaced else None
-    state, content = (previous.state, view.content(previous.digest)) if previous else (pb.REMOVED, b"")
+    state, content = pb.REMOVED, b""
+    if previous and previous.state != pb.REMOVED:
+        state, content = previous.state, view.content(previous.digest)
     state = pb.LIVE if state == pb.KEPT else state
     if version not in document.heads and version.state == pb.LIVE:
         if strongest(document.heads).state not in LIVE_STATES:

@@ -1,6 +1,7 @@
 """This machine's copy of every change. A local change and one that arrives take the same path into the view."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from ulid import ULID
@@ -8,7 +9,13 @@ from ulid import ULID
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes
 from memfold_sync.database import EACH, Database, listed
+from memfold_sync.purges import Purges
 from memfold_sync.view import View
+
+# Who the changes made in this context are for, if that is a remote caller.
+caller: ContextVar[str] = ContextVar("caller", default="")
+# These only record what was found on disk, whoever happened to be calling.
+_NO_CALLER = ("edit", "delete")
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Entry:
     time_ms: int
     home: str
     files: int
+    caller: str
 
 
 def new_id() -> str:
@@ -34,16 +42,17 @@ class Log:
         self._view = view
         self.machine = machine
         self.now = now
+        self.purges = Purges(database, view)
         # Told of each change made here.
         self.listeners: list[Callable[[], None]] = []
         self._clock: int = database.value("SELECT max(clock) FROM changes") or 0
 
-    def write(self, kind: str, operations: Sequence[pb.Operation], run: str = "") -> pb.Change:
+    def write(self, kind: str, operations: Sequence[pb.Operation], run: str = "", change_id: str = "") -> pb.Change:
         """Makes a change and folds it in. It is durable once the outermost transaction ends."""
         with self._db.transaction():
             time_ms = int(self.now() * 1000)
             change = pb.Change(
-                id=new_id(),
+                id=change_id or new_id(),
                 machine=self.machine,
                 clock=max(self._clock + 1, time_ms << 16),
                 time_ms=time_ms,
@@ -51,11 +60,17 @@ class Log:
                 operations=operations,
                 kind=kind,
                 run=run,
+                caller="" if kind in _NO_CALLER else caller.get(),
             )
             changes.check(change)
+            self.purges.note_descent(change)
+            if (blanked := self.purges.blanked(change)) is not change:
+                change = blanked
+                self.purges.ask_for_scrub()
             self._insert(change, applied=True)
             self._db.execute("INSERT INTO outbox VALUES (?, 0)", change.id)
             self._view.apply([change])
+            self.purges.carry_out([change])
         for listener in self.listeners:
             listener()
         return change
@@ -65,7 +80,7 @@ class Log:
         new = 0
         with self._db.transaction():
             ready = []
-            for change in arrived:
+            for change in map(self.purges.blanked, arrived):
                 if self._db.value("SELECT 1 FROM changes WHERE id = ?", change.id):
                     continue
                 new += 1
@@ -81,6 +96,7 @@ class Log:
             for change in ready:
                 ready += self._release(change.id)
             self._view.apply(ready)
+            self.purges.carry_out(ready)
         return new
 
     def _release(self, parent: str) -> list[pb.Change]:
@@ -103,16 +119,21 @@ class Log:
         home = next((identity for op in change.operations for identity in changes.identities(op)), "")
         files = {op.version.path for op in change.operations if op.HasField("version")}
         self._db.execute(
-            "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(change.id, change.run or change.id, change.clock, change.machine, change.time_ms),
-            *(change.kind, home, len(files), applied, change.SerializeToString()),
+            *(change.kind, home, len(files), change.caller, applied, change.SerializeToString()),
         )
 
     def _parents(self, operations: Sequence[pb.Operation]) -> set[str]:
         parents: set[str] = set()
         for operation in operations:
             version = operation.version
-            if version.replaces and (document := self._view.document(version.home, version.path)):
+            # A purge waits for nothing: it holds for versions that have yet to arrive too.
+            if (
+                version.replaces
+                and not version.purges
+                and (document := self._view.document(version.home, version.path))
+            ):
                 parents |= {document.versions[old].change for old in version.replaces if old in document.versions}
             elif operation.HasField("merge"):
                 parents |= self._view.stores.merge_history(operation.merge.source, operation.merge.target)
@@ -140,7 +161,7 @@ class Log:
     def entry(self, run_or_id: str) -> Entry:
         # With max(), SQLite takes the bare columns from that same row.
         [row] = self._db.rows(
-            "SELECT ?1, max(clock), kind, machine, time_ms, home, sum(files) FROM changes"
+            "SELECT ?1, max(clock), kind, machine, time_ms, home, sum(files), caller FROM changes"
             " WHERE applied AND (run = ?1 OR id = ?1)",
             run_or_id,
         )

@@ -59,6 +59,9 @@ class Records:
             [(self._directory, names.slot(r.path), r.path, r.stamp, _encode(r)) for r in records],
         )
 
+    def distrust_stamps(self) -> None:
+        self.put(msgspec.structs.replace(record, stamp="") for record in self.in_slots(self.slots()).values())
+
     def clear(self) -> None:
         self._db.execute("DELETE FROM records WHERE directory = ?", self._directory)
 

@@ -41,6 +41,10 @@ class Replica:
         # The one lock that serializes merge, adoption, the boot pass, undo, the arrival of changes and whole
         # passes over directories. Single writes and reads never wait for it. Take it before the database's.
         self.lock = threading.RLock()
+        # Called after a purge, to drop whatever else was derived from content.
+        self.on_purge: list[Callable[[], None]] = []
+        # Told after files in the sync area were written or replaced.
+        self.on_published: list[Callable[[], None]] = []
         # Linked folders, each with the identity that its new files belong to.
         self.links: dict[str, str] = dict(db.rows("SELECT folder, identity FROM links"))
         # By key: a store's name, or a linked folder's path.
@@ -100,7 +104,11 @@ class Replica:
 
     def publish(self, repair: bool = False) -> int:
         with self.lock:
-            return self.area.publish(repair) if self.area else 0
+            published = self.area.publish(repair) if self.area else 0
+            if (self.area and self.area.tidy(pack=bool(published))) or published:
+                for listener in self.on_published:
+                    listener()
+            return published
 
     def count_unpublished(self) -> int:
         return int(self.db.value("SELECT count(*) FROM outbox"))
@@ -240,6 +248,25 @@ class Replica:
                             self.reconcile(key, progress=progress)
                         elif mirror.seal.is_intact():
                             mirror.directory.show_pending(progress)
+            if self.log.purges.needs_scrub:
+                self._scrub()
+
+    def _scrub(self) -> None:
+        """Finishes a purge, now that the directories no longer need what it took away."""
+        self.sweep(release=True)
+        self.write_catalogs()
+        for forget in self.on_purge:
+            forget()
+        self.log.purges.scrub()
+        self.publish()
+
+    def reread_all(self) -> None:
+        """Makes the next pass read every file, whatever its size and times say."""
+        with self.lock:
+            for key in self._keys():
+                Records(self.db, key).distrust_stamps()
+                self._mirror(key).directory.suspect(Doubt.NONE)
+                self._mirror(key).seal.outdated = True
 
     def sweep(self, release: bool = False) -> bool:
         """Takes in late writes to files that were just replaced. Returns whether more may come."""

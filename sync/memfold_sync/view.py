@@ -62,14 +62,21 @@ class View:
             for listener in self.listeners:
                 listener(store, changed)
 
+    def clear(self) -> None:
+        """Forgets the fold, so that the whole log can be applied again."""
+        for table in "events", "undone", "versions", "conditional", "settled", "reopened", "documents", "files":
+            self._db.execute(f"DELETE FROM {table}")
+        self._load_stores()
+
     def _add_versions(self, made: list[tuple[pb.Change, pb.Version]], touched: dict[str, set[str]]) -> None:
         rows, documents, blobs = [], [], []
         for change, v in made:
             home, path, content = v.home, v.path, v.content
             slot, document, digest = names.slot(path), names.document_id(home, path), names.digest(content)
             version = Version(
-                change.clock, change.id, v.id, home, path, tuple(v.replaces), v.state, digest,
+                change.clock, change.id, v.id, home, path, tuple(v.replaces), v.state, v.purged_digest or digest,
                 change.time_ms, change.machine, tuple(v.homes), v.apart,
+                (*v.after_purges, *[v.id] * v.purges), bool(v.purged_digest),
             )  # fmt: skip
             rows.append((home, slot, document, change.id, version.id, _encode(version)))
             documents.append((document, home, path))
@@ -77,7 +84,7 @@ class View:
             touched[home].add(slot)
             if len(v.homes) > 1:
                 self._db.execute("INSERT OR IGNORE INTO conditional VALUES (?, ?)", home, slot)
-        self._db.execute_many("INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?, ?)", rows)
+        self._db.execute_many("INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._db.execute_many("INSERT OR IGNORE INTO documents VALUES (?, ?, ?)", documents)
         self._db.execute_many("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
 
@@ -221,7 +228,19 @@ class View:
     def contents(self, digests: Sequence[str]) -> Iterator[bytes]:
         for batch in batched(digests, 200):
             found = dict(self._db.rows(f"SELECT digest, content FROM blobs WHERE digest IN {EACH}", listed(batch)))
-            yield from map(found.__getitem__, batch)
+            # A purge may have come between the caller's look at a file and this.
+            yield from (found.get(digest, b"") for digest in batch)
+
+    def digests_in_use(self) -> set[str]:
+        versions = map(_decode_version, self._db.column("SELECT version FROM versions"))
+        shown = (shown.digest for file in self._files("1") for shown in (file, *file.parts))
+        return {*(version.digest for version in versions if not version.blanked), *shown}
+
+    def files_holding(self, text: bytes) -> list[tuple[str, File]]:
+        """(store, file) wherever these bytes show. It reads all content."""
+        digests = set(self._db.column("SELECT digest FROM blobs WHERE instr(content, ?)", text))
+        rows = self._db.rows("SELECT store, file FROM files") if digests else []
+        return [(store, file) for store, encoded in rows if (file := _decode_file(encoded)).digest in digests]
 
     def keep(self, content: bytes) -> str:
         """Makes content readable by its digest."""
@@ -233,7 +252,7 @@ class View:
         """Whether these bytes are a known version of that path, or a text composed from some."""
         slot = names.slot(path)
         versions = self._versions(self.stores.ever_joined(identity), [slot])[slot]
-        return any(v.digest == digest and v.state != pb.REMOVED for v in versions) or bool(
+        return any(v.digest == digest and (v.state != pb.REMOVED or v.blanked) for v in versions) or bool(
             versions and self._db.value("SELECT 1 FROM composed WHERE slot = ? AND digest = ?", slot, digest)
         )
 

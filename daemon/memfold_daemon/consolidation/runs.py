@@ -37,10 +37,6 @@ class Runs:
         self._lock = threading.Lock()
         self._plans: dict[str, Plan] = {}
 
-    def forget_plans(self) -> None:
-        with self._lock:
-            self._plans.clear()
-
     def consolidate(self, store: str, request: api.ConsolidateRequest, progress: Progress) -> api.ConsolidateResponse:
         if request.scan_limit > members.MAX_SCAN_LIMIT:
             raise InvalidInput(f"The scan limit is at most {members.MAX_SCAN_LIMIT:,}.")

@@ -54,6 +54,9 @@ class Version(Struct, frozen=True, array_like=True):
     machine: str
     homes: Sequence[str] = ()
     apart: bool = False
+    # The purges that this version is, or descends from.
+    after_purges: Sequence[str] = ()
+    blanked: bool = False
 
     @property
     def order(self) -> tuple[int, str, str]:
