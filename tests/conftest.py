@@ -11,7 +11,7 @@ def _private_environment(tmp_path_factory):
     """No test reads the developer's own git, ssh or memfold settings."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("XDG_", "MEMFOLD_HOME", "OPENAI_", "GIT_DIR", "GIT_CONFIG")):
+            if name.startswith(("XDG_", "MEMFOLD_", "CLAUDE_", "OPENAI_", "GIT_DIR", "GIT_CONFIG")):
                 patch.delenv(name)
         # Models are downloaded once, not once for each run.
         patch.setenv("HF_HOME", os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface"))

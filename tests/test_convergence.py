@@ -41,6 +41,13 @@ def pick(options, number):
     return options[number % len(options)] if options else None
 
 
+class SeededUlid:
+    from_bytes = ULID.from_bytes
+
+    def __str__(self):
+        return str(ULID.from_bytes(os.urandom(16)))
+
+
 class Machines(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -51,7 +58,7 @@ class Machines(RuleBasedStateMachine):
         self.patches.enter_context(patch("memfold_sync.packing.TIERS", [(1 << 20, 4)]))
         self.patches.enter_context(patch("os.urandom", chance.randbytes))
         self.patches.enter_context(patch("secrets.token_hex", lambda size: chance.randbytes(size).hex()))
-        self.patches.enter_context(patch("memfold_sync.log.ULID", lambda: ULID.from_bytes(chance.randbytes(16))))
+        self.patches.enter_context(patch("memfold_sync.log.ULID", SeededUlid))
         self.boxes = [Box(self.root / name, clock=lambda: next(ticks)).without_models() for name in "abc"]
         self.tokens = (f"<{number}>" for number in itertools.count())
         # Every text written is a unique token. It is owed until someone who could see it removes it.

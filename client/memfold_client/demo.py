@@ -27,11 +27,9 @@ class _Machine:
         self.checkout, self.area = root / name / "shop", root / name / "Sync"
         self.checkout.mkdir(parents=True)
         # The user's git settings could sign commits or pin every checkout to one store.
-        self._environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")} | {
-            "MEMFOLD_HOME": str(root / name / "memfold"),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-        }
+        self._environment = {
+            key: value for key, value in os.environ.items() if not key.startswith(("GIT_", "MEMFOLD_"))
+        } | {"MEMFOLD_HOME": str(root / name / "memfold"), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
     def run(self, *command: str) -> str:
         done = subprocess.run(command, cwd=self.checkout, env=self._environment, capture_output=True, text=True)

@@ -43,6 +43,10 @@ class Home(NamedTuple):
         return folder / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:24]}.sock"
 
     @property
+    def remotes(self) -> Path:
+        return self.config.with_name("remotes")
+
+    @property
     def lock(self) -> Path:
         return self.state / "daemon.lock"
 

@@ -1,5 +1,6 @@
 """Starts a home's daemon, and waits for it to come or go."""
 
+import importlib.util
 import os
 import socket
 import subprocess
@@ -16,6 +17,8 @@ _POLL_SECONDS = 0.02
 
 
 def command(home: Home) -> list[str]:
+    if not importlib.util.find_spec("watchfiles"):
+        raise MemfoldError("This is a client-only install, without a daemon. Use --remote, or install all of memfold.")
     places = {"config": home.config, "state": home.state, "stores": home.stores, "socket": home.socket}
     # -P keeps the working directory, which may hold anything, off the import path.
     return [sys.executable, "-P", "-m", "memfold_daemon", *(f"--{key}={path}" for key, path in places.items())]
@@ -45,6 +48,7 @@ def start(home: Home) -> None:
         return
     from filelock import FileLock
 
+    command(home)
     try:
         home.state.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(home.state / "start.lock", timeout=_START_SECONDS):

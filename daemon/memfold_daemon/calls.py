@@ -1,5 +1,6 @@
 """What all calls share: errors become gRPC statuses, and long work becomes a stream of events."""
 
+import contextvars
 import functools
 import logging
 import queue
@@ -74,11 +75,11 @@ def streaming(
         @functools.wraps(method)
         def call(servicer: S, request: Request, context: grpc.ServicerContext) -> Iterator[Response]:
             events: queue.SimpleQueue[Response | Exception | None] = queue.SimpleQueue()
-            reported = 0.0
+            reported, ended = 0.0, threading.Event()
 
             def progress(stage: str, done: int, total: int) -> None:
                 nonlocal reported
-                if not context.is_active():
+                if ended.is_set() or not context.is_active():
                     raise Cancelled
                 if time.monotonic() - reported > _PROGRESS_SECONDS:
                     reported = time.monotonic()
@@ -94,7 +95,7 @@ def streaming(
                 except Exception as error:
                     events.put(error)
 
-            thread = threading.Thread(target=work, name=method.__name__)
+            thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), name=method.__name__)
             thread.start()
             try:
                 while (item := events.get()) is not None:
@@ -102,6 +103,7 @@ def streaming(
                         _abort(context, item)
                     yield item
             finally:
+                ended.set()
                 thread.join()
 
         return call

@@ -14,7 +14,14 @@ from memfold_sync.errors import InvalidInput, MemfoldError
 _TIMEOUT_SECONDS = 60
 _WANTED_SETTINGS = r"^(remote\.origin\.url|memfold\.project|url\..*\.insteadof|core\.repositoryformatversion)$"
 # Set if the daemon was started from a git hook. They would point every question at that one repository.
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_CONFIG_PARAMETERS")
+_REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_CONFIG_PARAMETERS",
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,14 @@ def find_again(path: str, machine: str, token: str) -> Checkout | None:
         return None
     checkout = probe(path)
     return checkout if checkout.path == path and checkout.token(machine) == token else None
+
+
+def is_tracked(directory: str) -> bool:
+    return bool(_common_git_dir(directory) and _git(directory, "ls-files").stdout)
+
+
+def environment() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key not in _REPOSITORY_VARIABLES}
 
 
 def forget_answers() -> None:
@@ -145,7 +160,7 @@ def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
             command,
-            env={key: value for key, value in os.environ.items() if key not in _REPOSITORY_VARIABLES},
+            env=environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -13,6 +13,7 @@ from memfold_sync.errors import InvalidInput, NotFound, Refused
 from memfold_sync.fold import journal as journals
 from memfold_sync.fold.documents import Version
 from memfold_sync.fold.files import File
+from memfold_sync.log import caller, derived_id
 from memfold_sync.replica import Replica
 from memfold_sync.view import View
 
@@ -40,10 +41,10 @@ def remember(replica: Replica, home: str, request: api.RememberRequest) -> api.W
     fields = {"created_at": markdown.format_time(now), "category": request.category, "key": request.key}
     operation = changes.version(home, path, [], pb.LIVE, markdown.render(request.text, fields))
     with replica.writing(home, [path]):
-        return _written(replica, replica.log.write("remember", [operation]), home, path)
+        return _write_once(replica, "remember", [operation], request.request_id)
 
 
-def journal(replica: Replica, home: str, text: str) -> api.Written:
+def journal(replica: Replica, home: str, text: str, request_id: str = "") -> api.Written:
     view = replica.view
     now = datetime.fromtimestamp(replica.log.now(), UTC)
     path = f"{names.JOURNAL}{now:%Y-%m-%d}.md"
@@ -52,7 +53,7 @@ def journal(replica: Replica, home: str, text: str) -> api.Written:
         part = next(iter(document.parts()), None) if document else None
         content = journals.append(view.content(part.digest) if part else b"", now, text)
         operations, _ = edits.replace(view, part, pb.LIVE, content) if part else edits.create(view, home, path, content)
-        return _written(replica, replica.log.write("journal", operations), home, path)
+        return _write_once(replica, "journal", operations, request_id)
 
 
 def forget(replica: Replica, fact_id: str) -> api.Written:
@@ -66,6 +67,16 @@ def forget(replica: Replica, fact_id: str) -> api.Written:
             raise Refused(f"{file.id} is forgotten already. It is in {file.path}.")
         change = replica.log.write("forget", edits.forget(replica.view, file.parts))
         return _written(replica, change, file.parts[0].home, file.parts[0].path)
+
+
+def _write_once(replica: Replica, kind: str, operations: list[pb.Operation], request_id: str) -> api.Written:
+    """A request's id gives its change's id, so a retry finds the change, even after a crash."""
+    log = replica.log
+    change_id = derived_id(log.machine, caller.get(), kind, request_id) if request_id else ""
+    earlier = log.changes_of(change_id) if change_id else []
+    change = earlier[0] if earlier else log.write(kind, operations, change_id=change_id)
+    version = change.operations[-1].version
+    return _written(replica, change, version.home, version.path)
 
 
 def _written(replica: Replica, change: pb.Change, home: str, path: str) -> api.Written:

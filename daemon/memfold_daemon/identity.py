@@ -4,24 +4,21 @@ Adoption is the only merge that nobody asks for, so it needs proof that it is th
 machine's token in the git directory and, after a move, the old path no longer holding it.
 """
 
-import hashlib
 import os
 from dataclasses import dataclass
 
-from ulid import ULID
-
-from memfold_daemon import checkouts, merging
+from memfold_daemon import checkouts, merging, remotes
 from memfold_daemon.checkouts import Checkout
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, disk, names
-from memfold_sync.errors import MemfoldError, Problem, Refused
+from memfold_sync.errors import InvalidInput, MemfoldError, Problem, Refused
 from memfold_sync.fold.stores import Root
+from memfold_sync.log import derived_id
 from memfold_sync.replica import Replica
 
 
 def identity_from(*evidence: str) -> str:
-    digest = hashlib.sha256("\0".join(evidence).encode()).digest()
-    return names.PROJECT + str(ULID.from_bytes(digest[:16]))
+    return names.PROJECT + derived_id(*evidence)
 
 
 def new_identity() -> str:
@@ -41,6 +38,13 @@ def identity_of(checkout: Checkout, machine: str, token: str) -> str:
     if checkout.git_dir and not token:
         return ""
     return identity_from("checkout", machine, checkout.path, token)
+
+
+def _elsewhere(url: str, pin: str) -> Checkout:
+    checkout = Checkout("", remote=remotes.normalize(url), pin=pin.strip())
+    if not (checkout.remote or checkout.pin):
+        raise InvalidInput("That remote is malformed, or is a path on one machine. Name a store with --store.")
+    return checkout
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,21 @@ class Identities:
         else:
             self._record(checkout, adopt=False)
         return self._standing(checkout).identity
+
+    def find_elsewhere(self, url: str, pin: str) -> str:
+        """As `find`, for a checkout that is not on this machine."""
+        store = self._view.stores.holder(identity_of(_elsewhere(url, pin), "", ""))
+        return store if self._view.shows(store) else ""
+
+    def provide_elsewhere(self, url: str, pin: str) -> str:
+        checkout = _elsewhere(url, pin)
+        identity = identity_of(checkout, "", "")
+        with self._replica.db.lock:
+            if not self._view.shows(self._view.stores.holder(identity)):
+                # A root without a path: it gives the store a name, and the scan its evidence.
+                root = pb.Root(identity=identity, remote=checkout.remote, checkout=names.digest(identity.encode()))
+                self._replica.log.write("provision", [changes.presence(identity, True), pb.Operation(root=root)])
+        return identity
 
     def boot_pass(self) -> list[str]:
         """Adopts for each of this machine's recorded checkouts that gained a remote. Returns the changes."""

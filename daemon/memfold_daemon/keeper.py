@@ -64,6 +64,9 @@ class Keeper:
         for thread in self._threads:
             thread.start()
 
+    def is_alive(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
     def stop(self) -> None:
         self._stop.set()
         self._wake.set()

@@ -13,8 +13,11 @@ from typing import TYPE_CHECKING
 from memfold_daemon import lookup, status
 from memfold_daemon.engine import NO_MODEL, Engine
 from memfold_daemon.identity import Identities
+from memfold_daemon.remote.authority import Authority
+from memfold_daemon.remote.listener import Listener
 from memfold_daemon.search import Search
 from memfold_daemon.settings import Places, SettingsFile
+from memfold_daemon.transports.carrying import Carrier
 from memfold_proto import api_pb2 as api
 from memfold_sync.database import Database
 from memfold_sync.errors import InvalidInput, NotFound, Problem
@@ -40,10 +43,14 @@ class Machine:
         self.search = Search(self.replica, self.settings, places.state / "index")
         self.replica.on_purge.append(self._forget_content)
         self.version = version("memfold")
+        self.carrier = Carrier(self.replica, self.settings)
+        self.listener = Listener(Authority(places.state / "remote"))
         self.replica.start(area)
+        self.carrier.follow_settings()
         self.identities.boot_pass()
 
     def close(self) -> None:
+        self.carrier.close()
         self.search.close()
         self.replica.close()
 
@@ -52,7 +59,8 @@ class Machine:
         vars(self).pop("runs", None)  # Its plans hold texts.
 
     def follow_settings(self) -> None:
-        self.replica.use_area(self.settings.sync_dir())
+        self.carrier.follow_settings()
+        self.listener.follow_settings(self.settings)
 
     def engine(self) -> Engine | None:
         settings = self.settings.current().engine
@@ -73,23 +81,27 @@ class Machine:
         """Empty if a directory has no store yet."""
         if reference.WhichOneof("by") == "directory":
             return self.identities.find(reference.directory)
+        if reference.WhichOneof("by") in ("remote", "pin"):
+            return self.identities.find_elsewhere(reference.remote, reference.pin)
         return lookup.find_store(self.replica.view, reference.name)
 
     def existing_store(self, reference: api.StoreRef) -> str:
         if store := self.store_to_read(reference):
             return store
-        raise NotFound(f"{reference.directory} has no store yet. `memfold resolve` creates one.")
+        raise NotFound(f"{reference.directory or 'That project'} has no store yet. `memfold resolve` creates one.")
 
     def home_to_write(self, reference: api.StoreRef) -> str:
         """The identity that a write belongs to: for a checkout its own, even if that has been merged away."""
         if reference.WhichOneof("by") == "directory":
             return self.identities.provide(reference.directory)
+        if reference.WhichOneof("by") in ("remote", "pin"):
+            return self.identities.provide_elsewhere(reference.remote, reference.pin)
         return lookup.find_store(self.replica.view, reference.name)
 
     def problems(self) -> list[api.Problem]:
         found = [*self.failures.values(), *self.identities.problems, *status.problems(self.replica)]
         try:
-            found += self.search.problems()
+            found += [*self.carrier.problems(), *self.listener.problems, *self.search.problems()]
             self.settings.sync_dir()
         except InvalidInput as error:
             found.insert(0, Problem("settings", str(error), str(self.places.config)))
@@ -107,7 +119,9 @@ class Machine:
             stores_directory=str(self.places.stores),
             socket=str(self.places.socket),
             sync_dir=str(replica.area.root) if replica.area else "",
-            sync_state=status.sync_state(replica),
+            sync_state=self.carrier.state(),
+            sync_git=self.carrier.git_url,
+            listening=self.listener.address,
             unpublished=replica.count_unpublished() if replica.area else 0,
             waiting=len(replica.log.waiting()),
             store_count=len(replica.view.shown_stores()),

@@ -11,6 +11,7 @@ from memfold_proto import api_pb2 as api
 from memfold_sync import names
 from memfold_sync.batches import Progress
 from memfold_sync.errors import InvalidInput, Problem
+from memfold_sync.repair import Check
 from memfold_sync.replica import Replica
 
 if TYPE_CHECKING:
@@ -54,6 +55,20 @@ class Search:
             rows = index.refresh()
             if progress:
                 index.wait(rows, progress)
+
+    def verify(self, progress: Progress) -> Check:
+        """Opens the index anew, which drops whatever is damaged, and fills it for every store."""
+        if not (self._index or self._folder.exists()):
+            return Check("index", "ok", "There is none yet. The first search makes it.")
+        self.close()
+        index = self.index()
+        rows = index.refresh(self._replica.view.shown_stores())
+        index.wait(rows, progress)
+        if index.vectors.failure:
+            return Check("index", "failed", f"There is no embedding model: {index.vectors.failure}.")
+        if index.vectors.embedded:
+            return Check("index", "repaired", f"Embedded {index.vectors.embedded} passage(s) that it lacked.")
+        return Check("index", "ok", f"{len(rows)} passage(s).")
 
     def recall(self, store: str, request: api.RecallRequest) -> api.RecallResponse:
         if len(request.query) > MAX_QUERY or request.limit > MAX_LIMIT:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 
-from memfold_daemon import activity, conflicts, exporting, facts, merging, paging, purging, status, stores
+from memfold_daemon import activity, conflicts, doctor, exporting, facts, merging, paging, purging, status, stores
 from memfold_daemon.calls import chunked, streaming, unary
 from memfold_daemon.consolidation import settling
 from memfold_daemon.engine import NO_MODEL
@@ -12,7 +12,7 @@ from memfold_daemon.machine import Machine
 from memfold_daemon.scan import scanning
 from memfold_proto import api_pb2 as api
 from memfold_proto.api_pb2_grpc import MemfoldServicer
-from memfold_sync.batches import Progress
+from memfold_sync.batches import Progress, no_progress
 
 
 def _clusters_ahead(response: api.ConsolidateResponse) -> Iterator[api.ConsolidateEvent]:
@@ -28,10 +28,8 @@ class Servicer(MemfoldServicer):
 
     @unary
     def Init(self, request: api.InitRequest) -> api.StatusResponse:
-        with self._replica.lock:
-            self._machine.settings.initialize(request.sync_dir)
-            self._machine.follow_settings()
-            self._replica.sync()
+        self._machine.settings.initialize(request.sync_dir, request.sync_git)
+        self._machine.carrier.sync(False, no_progress)
         return self._machine.status()
 
     @unary
@@ -46,14 +44,37 @@ class Servicer(MemfoldServicer):
     @streaming(api.SyncEvent)
     def Sync(self, request: api.SyncRequest, progress: Progress) -> api.SyncResponse:
         self._machine.follow_settings()
-        received, published = self._replica.sync(request.repair, progress)
+        received, published = self._machine.carrier.sync(request.repair, progress)
         self._machine.search.refresh(progress)
         return api.SyncResponse(
             received=received,
             published=published,
-            sync_state=status.sync_state(self._replica),
+            sync_state=self._machine.carrier.state(),
             problems=self._machine.problems(),
         )
+
+    @streaming(api.DoctorEvent)
+    def Doctor(self, request: api.DoctorRequest, progress: Progress) -> api.DoctorResponse:
+        return doctor.examine(self._machine, progress)
+
+    @unary
+    def Listen(self, request: api.ListenRequest) -> api.Grants:
+        self._machine.listener.change(self._machine.settings, request.address)
+        return self._machine.listener.grants()
+
+    @unary
+    def Grant(self, request: api.GrantRequest) -> api.Credential:
+        self._machine.follow_settings()
+        return self._machine.listener.grant(request.name)
+
+    @unary
+    def Revoke(self, request: api.GrantRequest) -> api.Grants:
+        self._machine.listener.authority.revoke(request.name)
+        return self._machine.listener.grants()
+
+    @unary
+    def ListGrants(self, request: api.ListGrantsRequest) -> api.Grants:
+        return self._machine.listener.grants()
 
     @unary
     def Resolve(self, request: api.ResolveRequest) -> api.ResolveResponse:
@@ -93,7 +114,9 @@ class Servicer(MemfoldServicer):
     @unary
     def Journal(self, request: api.JournalRequest) -> api.Written:
         facts.check_text(request.text)
-        return facts.journal(self._replica, self._machine.home_to_write(request.store), request.text)
+        return facts.journal(
+            self._replica, self._machine.home_to_write(request.store), request.text, request.request_id
+        )
 
     @unary
     def Forget(self, request: api.FactRequest) -> api.Written:

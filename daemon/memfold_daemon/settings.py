@@ -10,11 +10,12 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from memfold_sync import disk
+from memfold_sync import disk, names
 from memfold_sync.errors import InvalidInput
 
 Text = Annotated[str, Meta(min_length=1)]
 Url = Annotated[str, Meta(pattern=r"^https?://[^/\s]+")]
+ADDRESS = r"^(?!unix:)([\w.-]+|\[[0-9A-Fa-f:]+\]):\d{1,5}$"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,21 @@ class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class SyncSettings(_Table, frozen=True):
     dir: Text | None = None
+    git: Text | None = None
+    git_poll_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 15
+
+    def __post_init__(self) -> None:
+        if self.dir and self.git:
+            raise ValueError("Set sync.dir or sync.git, not both")
+
+
+class SyncthingSettings(_Table, frozen=True):
+    api_key: Text
+    url: Url = "http://127.0.0.1:8384"
+
+
+class RemoteSettings(_Table, frozen=True):
+    listen: Annotated[str, Meta(pattern=ADDRESS)] | None = None
 
 
 class EngineSettings(_Table, frozen=True):
@@ -60,6 +76,8 @@ class JudgeSettings(_Table, frozen=True):
 
 class Settings(_Table, frozen=True):
     sync: SyncSettings = SyncSettings()
+    syncthing: SyncthingSettings | None = None
+    remote: RemoteSettings = RemoteSettings()
     engine: EngineSettings | None = None
     embedder: EmbedderSettings = EmbedderSettings()
     judge: JudgeSettings = JudgeSettings()
@@ -68,7 +86,7 @@ class Settings(_Table, frozen=True):
 _TEMPLATE = """\
 # memfold's settings. The daemon reads this file again whenever it changes.
 
-# A chat model for `merge-scan`: any OpenAI-compatible endpoint. Nothing is sent anywhere unless it is set here.
+# A chat model for `merge-scan` and `consolidate`: any OpenAI-compatible endpoint. Without one, none is called.
 # [engine]
 # base_url = "http://localhost:11434/v1"
 # model = "qwen3"
@@ -100,28 +118,40 @@ class SettingsFile:
         return self._read[1]
 
     def sync_dir(self) -> Path | None:
-        given = self.current().sync.dir
-        return self._checked_area(given) if given else None
+        sync = self.current().sync
+        if sync.git:
+            # A folder for each repository, so that nothing of one is pushed to, or deleted in, another.
+            return self._places.stores.with_name(f"git-area-{names.digest(sync.git.encode())[:8]}")
+        return self._checked_area(sync.dir) if sync.dir else None
 
-    def initialize(self, sync_dir: str) -> None:
-        """Creates the file if need be, and sets the sync area if one is given. Comments stay."""
-        import tomlkit
-
-        self.current()
-        path = self._places.config.resolve()
-        document = tomlkit.parse(self._text() if path.exists() else _TEMPLATE)
+    def initialize(self, sync_dir: str, sync_git: str) -> None:
+        """Creates the file if need be, and sets the sync area if one is given."""
         if sync_dir:
             area = self._checked_area(sync_dir)
             try:
                 (area / "changes").mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise InvalidInput(f"Cannot use {area} as the sync area: {disk.describe(error)}.") from None
-            document.setdefault("sync", tomlkit.table())["dir"] = str(area)
+            self.update("sync", dir=str(area), git=None)
+        elif sync_git:
+            self.update("sync", dir=None, git=sync_git)
+        elif not self._places.config.exists():
+            self.update("sync")
+
+    def update(self, table: str, **values: str | None) -> None:
+        """Sets keys, or with None removes them. Comments stay."""
+        import tomlkit
+
+        self.current()
+        path = self._places.config.resolve()
+        document = tomlkit.parse(self._text() if path.exists() else _TEMPLATE)
+        for key, value in values.items():
+            if value is None:
+                document.get(table, {}).pop(key, None)
+            else:
+                document.setdefault(table, tomlkit.table())[key] = value
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = path.with_name(f".{path.name}.tmp")
-        temporary.touch(mode=0o600)  # It may come to hold an API key.
-        temporary.write_text(tomlkit.dumps(document), encoding="utf-8")
-        temporary.replace(path)
+        disk.write_private(path, tomlkit.dumps(document).encode())  # It may come to hold an API key.
 
     def _text(self) -> str:
         return self._places.config.read_text(encoding="utf-8-sig")

@@ -19,10 +19,6 @@ def problem_messages(problems: Iterable[Problem]) -> list[api.Problem]:
     return messages
 
 
-def sync_state(replica: Replica) -> str:
-    return "none" if not replica.area else "available" if replica.area.is_available() else "unavailable"
-
-
 def machines(replica: Replica) -> list[api.MachineStatus]:
     heard, waiting = replica.log.last_heard(), Counter(machine for machine, _ in replica.log.waiting())
     return [

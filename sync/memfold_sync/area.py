@@ -183,7 +183,7 @@ class Area:
         return 0
 
     def tidy(self, pack: bool) -> bool:
-        """Replaces files that hold purged content and, with `pack`, many small files of ours. Returns whether it did."""
+        """Replaces files that hold purged content and, with `pack`, our many small ones. Returns whether it did."""
         tainted = self._db.column("SELECT number FROM area_files WHERE tainted")
         ours = (
             "SELECT number, size FROM area_files WHERE path > ?1 || '/' AND path < ?1 || '0' AND problem = '' AND size"

@@ -8,6 +8,7 @@ import posixpath
 import secrets
 import stat
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -168,6 +169,19 @@ def read_open(descriptor: int) -> bytes:
     with open(descriptor, "rb", buffering=0, closefd=False) as file:
         file.seek(0)
         return file.readall()
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replaces a file of memfold's own at once and durably. Only its owner can read it."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
 
 
 def close(descriptor: int | None) -> None:

@@ -1,5 +1,6 @@
 """This machine's copy of every change. A local change and one that arrives take the same path into the view."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -36,6 +37,10 @@ def new_id() -> str:
     return str(ULID())
 
 
+def derived_id(*evidence: str) -> str:
+    return str(ULID.from_bytes(hashlib.sha256("\0".join(evidence).encode()).digest()[:16]))
+
+
 class Log:
     def __init__(self, database: Database, view: View, machine: str, now: Callable[[], float]) -> None:
         self._db = database
@@ -45,6 +50,7 @@ class Log:
         self.purges = Purges(database, view)
         # Told of each change made here.
         self.listeners: list[Callable[[], None]] = []
+        self._arrived = 0
         self._clock: int = database.value("SELECT max(clock) FROM changes") or 0
 
     def write(self, kind: str, operations: Sequence[pb.Operation], run: str = "", change_id: str = "") -> pb.Change:
@@ -97,6 +103,7 @@ class Log:
                 ready += self._release(change.id)
             self._view.apply(ready)
             self.purges.carry_out(ready)
+        self._arrived += new
         return new
 
     def _release(self, parent: str) -> list[pb.Change]:
@@ -196,6 +203,10 @@ class Log:
             " ON c.id = change LEFT JOIN changes p ON p.id = parent GROUP BY change"
         )
         return [(machine, parents.split(",") if parents else []) for machine, parents in rows]
+
+    def count_arrived(self) -> int:
+        """Since this log was opened."""
+        return self._arrived
 
     def last_heard(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT name, time_ms FROM machines"))

@@ -104,7 +104,8 @@ class Purges:
                 records = Records(self._db, directory)
                 found: list[Record] = list(records.in_slots(records.slots()).values())
                 records.put(msgspec.structs.replace(record, earlier=()) for record in found if record.earlier)
-                wanted.update(shown.digest for record in found for shown in (record.showing, *record.showing.parts))
+                wanted.update(record.showing.digest for record in found)
+                wanted.update(part.digest for record in found for part in record.showing.parts)
             unwanted = set(self._db.column("SELECT digest FROM blobs")) - wanted
             self._db.execute_many("DELETE FROM blobs WHERE digest = ?", [(digest,) for digest in unwanted])
         self._db.compact()

@@ -88,13 +88,13 @@ class Replica:
                 self.area = Area(root, self.db, self.log) if root else None
                 self.receive()
 
-    def sync(self, repair: bool = False, progress: Progress = no_progress) -> tuple[int, int]:
-        """Brings all three places up to date. Returns the numbers of changes received and published."""
+    def sync(self, repair: bool = False, progress: Progress = no_progress) -> int:
+        """Brings all three places up to date. Returns how many changes it published."""
         with self.lock:
-            received = self.receive(progress=progress)
+            self.receive(progress=progress)
             self.reconcile_all(settled=True, progress=progress)
             self.write_catalogs()
-            return received, self.publish(repair)
+            return self.publish(repair)
 
     # The sync area
 

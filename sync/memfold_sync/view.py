@@ -233,7 +233,7 @@ class View:
 
     def digests_in_use(self) -> set[str]:
         versions = map(_decode_version, self._db.column("SELECT version FROM versions"))
-        shown = (shown.digest for file in self._files("1") for shown in (file, *file.parts))
+        shown = (digest for file in self._files("1") for digest in (file.digest, *(part.digest for part in file.parts)))
         return {*(version.digest for version in versions if not version.blanked), *shown}
 
     def files_holding(self, text: bytes) -> list[tuple[str, File]]:

@@ -1,5 +1,6 @@
 """What all commands share: --json, naming a store, and turning errors into exit statuses."""
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ from memfold_client.errors import MemfoldError
 
 M = TypeVar("M", bound=Message)
 
+# `--remote` sets it, so that it holds in any thread.
+REMOTE_VARIABLE = "MEMFOLD_REMOTE"
 _JSON = "memfold.json"
 _MAX_STDIN = 2 << 20
 
@@ -60,7 +63,7 @@ class Group(click.Group):
 
 
 def connect() -> Client:
-    return Client()
+    return Client(remote=os.environ.get(REMOTE_VARIABLE) or None)
 
 
 def wants_json() -> bool:

@@ -67,6 +67,21 @@ def forget(fact: str) -> None:
         output.say(f"Forgot {written.id}. To bring it back: memfold undo {written.change}")
 
 
+@commands.command()
+@click.argument("fact", metavar="ID")
+@click.option("--yes", is_flag=True, help="Confirm it. Without this, nothing is done.")
+def purge(fact: str, yes: bool) -> None:
+    """Destroy every version of a fact, on every machine, for good.
+
+    For secrets. To stop using a fact, `forget` it instead.
+    """
+    response = connect().purge(fact, confirmed=yes)
+    if not printed_json(response):
+        output.say(f"Purged {response.id} ({response.path}). A purge cannot reach:")
+        for place in response.unreached:
+            output.say(f"  - {place}")
+
+
 @commands.command("list")
 @store_option
 @click.option("--include-invalidated", is_flag=True, help="List the facts in superseded/ too.")

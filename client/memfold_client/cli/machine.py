@@ -7,7 +7,7 @@ import click
 
 from memfold_client import launch
 from memfold_client.cli import output
-from memfold_client.cli.base import Group, connect, printed_json
+from memfold_client.cli.base import REMOTE_VARIABLE, Group, connect, printed_json
 from memfold_client.client import Client
 from memfold_client.home import Home
 from memfold_proto import api_pb2 as api
@@ -22,12 +22,15 @@ _SYNC_FAILURES = ("area_unwritable", "unwritable")
 @click.option(
     "--sync-dir", type=click.Path(file_okay=False), help="A folder that Syncthing, Dropbox or the like replicates."
 )
-def init(sync_dir: str | None) -> None:
+@click.option("--sync-git", metavar="URL", help="A git repository to sync through, with your own git credentials.")
+def init(sync_dir: str | None, sync_git: str | None) -> None:
     """Set up this machine, and join a sync area.
 
     Without a sync area memfold works on this machine alone. It can join one later, with all that it has.
     """
-    _print_status(connect().init(sync_dir and os.path.expanduser(sync_dir)))
+    if sync_dir and sync_git:
+        raise click.UsageError("Give --sync-dir or --sync-git, not both.")
+    _print_status(connect().init(sync_dir and os.path.expanduser(sync_dir), sync_git=sync_git))
 
 
 @commands.command()
@@ -39,7 +42,11 @@ def status() -> None:
 def _print_status(status: api.StatusResponse) -> None:
     if printed_json(status):
         return
-    area = f"{status.sync_dir} ({status.sync_state})" if status.sync_dir else "none; see `memfold init --help`"
+    area = (
+        f"{status.sync_git or status.sync_dir} ({status.sync_state})"
+        if status.sync_dir
+        else "none; see `memfold init --help`"
+    )
     output.fields(
         ("Machine", status.machine),
         ("Daemon", f"memfold {status.version}, process {status.pid}"),
@@ -47,6 +54,7 @@ def _print_status(status: api.StatusResponse) -> None:
         ("Stores", f"{status.store_count} in {status.stores_directory}"),
         ("Sync area", area),
         ("To publish", output.count(status.unpublished, "change") if status.unpublished else ""),
+        ("Listening", status.listening),
         ("Engine", "none" if status.engine == "no_model" else status.engine),
         ("Recall", "by keyword only" if status.embedder == "keyword" else f"by keyword and {status.embedder}"),
         ("Heard from", ", ".join(f"{m.name} at {output.when(m.last_heard)}" for m in status.machines if not m.is_this)),
@@ -73,9 +81,45 @@ def sync(repair: bool) -> None:
     sys.exit(any(problem.kind in _SYNC_FAILURES for problem in response.problems))
 
 
+@commands.command()
+def doctor() -> None:
+    """Check everything against everything else, and repair what is derived.
+
+    Exits with 1 if something is left for you to do.
+    """
+    with output.progress() as progress:
+        response = connect().doctor(progress=progress)
+    if not printed_json(response):
+        output.table(["CHECK", "RESULT", ""], ((check.name, check.outcome, check.detail) for check in response.checks))
+        for problem in response.problems:
+            output.say(f"! {problem.message}")
+    sys.exit(bool(response.problems) or any(check.outcome == "failed" for check in response.checks))
+
+
+@commands.group()
+def service() -> None:
+    """Have systemd or launchd keep the daemon running."""
+    _only_here()
+
+
+@service.command()
+def install() -> None:
+    """Write a systemd user unit or, on macOS, a launchd agent."""
+    from memfold_client.service import install
+
+    path, start = install(Home.find())
+    output.say(f"Wrote {path}. To start it, now and at each login:\n\n  memfold daemon stop\n  {start}")
+
+
 @commands.group()
 def daemon() -> None:
     """Run, start or stop the daemon."""
+    _only_here()
+
+
+def _only_here() -> None:
+    if os.environ.get(REMOTE_VARIABLE):
+        raise click.UsageError("This is about this machine's own daemon, and does not work with --remote.")
 
 
 @daemon.command()

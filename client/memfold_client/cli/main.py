@@ -1,19 +1,21 @@
 """The top of the command line. A call imports only the module that has its command."""
 
+import os
 from importlib import import_module
 
 import click
 
-from memfold_client.cli.base import Group
+from memfold_client.cli.base import REMOTE_VARIABLE, Group
 
 _MODULES = {
-    "machine": "init status sync daemon completion demo",
+    "machine": "init status sync doctor daemon service completion demo",
     "stores": "resolve stores",
-    "facts": "remember journal recall forget list show history",
+    "facts": "remember journal recall forget purge list show history",
     "transfer": "import export",
     "merging": "merge-scan merge log undo",
     "consolidating": "consolidate settle settled",
     "agents": "link unlink hook mcp",
+    "remote": "remote",
     "ui": "ui",
 }
 _HOMES = {command: module for module, commands in _MODULES.items() for command in commands.split()}
@@ -32,9 +34,12 @@ class _Commands(Group):
 
 @click.group(cls=_Commands, context_settings={"max_content_width": 100})
 @click.version_option(package_name="memfold", message="memfold %(version)s")
-def memfold() -> None:
+@click.option("--remote", metavar="NAME", help=f"Call another machine's daemon. Or set {REMOTE_VARIABLE}.")
+def memfold(remote: str | None) -> None:
     """Keeps coding agents' project memory in step across machines, and merges duplicate stores for good.
 
     The first command starts the daemon. Set MEMFOLD_HOME to keep all of a machine's files under one folder.
     Exit status: 0 done, 1 failed or partly failed, 2 wrong usage or refused input.
     """
+    if remote:
+        os.environ[REMOTE_VARIABLE] = remote

@@ -100,7 +100,7 @@ def log(limit: int | None) -> None:
             (
                 e.change,
                 output.when(e.time),
-                e.machine,
+                f"{e.machine} for {e.caller}" if e.caller else e.machine,
                 e.kind,
                 e.summary if e.state == "applied" else f"({e.state}) {e.summary}",
             )

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -44,13 +44,13 @@ class Index:
         if store in self._stale:
             self._stale[store].update(slots)
 
-    def refresh(self) -> Rows:
+    def refresh(self, also: Iterable[str] = ()) -> Rows:
         """Brings every shelf up to date. Their vectors follow; returns the rows to `wait` for."""
         with self._lock:
             for store in [store for store in self._shelves if not self._view.shows(store)]:
                 with self._replica.db.lock:
                     del self._shelves[store], self._stale[store]
-            return _vector_rows([self._shelf(store) for store in list(self._shelves)])
+            return _vector_rows([self._shelf(store) for store in {*self._shelves, *also}])
 
     def wait(self, rows: Rows, progress: Progress) -> None:
         while not self.vectors.wait(rows, 0.2):

@@ -34,6 +34,7 @@ class Vectors:
         self.enabled = settings.model != models.NONE
         # Why there is no embedder just now.
         self.failure = ""
+        self.embedded = 0
         self._embedder: Embedder | None = None
         self._table = ""
         self._changed = threading.Condition()
@@ -165,6 +166,7 @@ class Vectors:
             vectors = self._checked(embedder.embed([self.settings.text_prefix + text for text in batch.values()]))
             with self._changed:
                 self._unsaved += batch
+                self.embedded += len(batch)
                 self.failure = ""
                 self._fill(list(batch), vectors)
         elif self.failure:

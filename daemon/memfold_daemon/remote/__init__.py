@@ -1,0 +1,1 @@
+"""Calls from other machines: the credentials that allow them, and what they may do."""
