@@ -22,6 +22,7 @@ SETTLE_SECONDS, MAX_SETTLE_SECONDS = 1.0, 15.0
 _PUBLISH_SECONDS, _CATALOG_SECONDS = 0.25, 2.0
 # Whole passes, for what the watchers miss. They are spaced out further if they would take more than this share.
 _AREA_PASS_SECONDS, _STORES_PASS_SECONDS, _PASS_SHARE = 10.0, 30.0, 0.003
+_DISCOVER_SECONDS = 5.0
 # More hints than this at once mean that some were probably lost.
 _MAX_HINTS = 1000
 
@@ -41,6 +42,7 @@ class Keeper:
                 self._read_area,
                 self._read_hints,
                 self._read_stores,
+                self._discover,
                 self._settle,
                 self._show,
                 self._publish,
@@ -162,6 +164,11 @@ class Keeper:
             self._await_quiet(store)
         self._schedule(self._catalog)
         self._repeat(self._read_stores, _STORES_PASS_SECONDS, started)
+
+    def _discover(self) -> None:
+        started = time.thread_time()
+        self._machine.claude.discover()
+        self._repeat(self._discover, _DISCOVER_SECONDS, started)
 
     def _read_hints(self) -> None:
         with self._lock:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from memfold_daemon import lookup, status
+from memfold_daemon.claude.linking import ClaudeLinks
 from memfold_daemon.engine import NO_MODEL, Engine
 from memfold_daemon.identity import Identities
 from memfold_daemon.settings import Places, SettingsFile
@@ -29,6 +30,7 @@ class Machine:
             database.set_meta("machine", _machine_id(places))
         self.replica = Replica(database, places.stores, database.meta("machine"), now)
         self.identities = Identities(self.replica)
+        self.claude = ClaudeLinks(self.replica, self.identities)
         # What goes wrong in the background, by the name of the work.
         self.failures: dict[str, Problem] = {}
         self.version = version("memfold")
@@ -63,7 +65,7 @@ class Machine:
         return lookup.find_store(self.replica.view, reference.name)
 
     def problems(self) -> list[api.Problem]:
-        found = [*self.failures.values(), *self.identities.problems, *status.problems(self.replica)]
+        found = [*self.failures.values(), *self.identities.problems, *self.claude.problems(), *status.problems(self.replica)]
         try:
             self.settings.sync_dir()
         except InvalidInput as error:

@@ -38,6 +38,7 @@ class Servicer(MemfoldServicer):
     @streaming(api.SyncEvent)
     def Sync(self, request: api.SyncRequest, progress: Progress) -> api.SyncResponse:
         self._machine.follow_settings()
+        self._machine.claude.discover()
         received, published = self._replica.sync(request.repair, progress)
         return api.SyncResponse(
             received=received,
@@ -101,6 +102,18 @@ class Servicer(MemfoldServicer):
     @unary
     def History(self, request: api.HistoryRequest) -> api.HistoryResponse:
         return facts.history(self._replica, request)
+
+    @unary
+    def LinkClaude(self, request: api.LinkClaudeRequest) -> api.LinkClaudeResponse:
+        return self._machine.claude.link(request)
+
+    @unary
+    def UnlinkClaude(self, request: api.UnlinkClaudeRequest) -> api.LinkClaudeResponse:
+        return self._machine.claude.unlink()
+
+    @unary
+    def Brief(self, request: api.BriefRequest) -> api.BriefResponse:
+        return self._machine.claude.brief(request)
 
     @streaming(api.ImportEvent)
     def Import(self, request: api.ImportRequest, progress: Progress) -> api.ImportResponse:

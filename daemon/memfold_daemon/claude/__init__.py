@@ -1,0 +1,1 @@
+"""Makes Claude Code's memory follow the project."""
