@@ -6,17 +6,23 @@ import re
 import socket
 import time
 from collections.abc import Callable
+from functools import cached_property
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from memfold_daemon import lookup, status
 from memfold_daemon.claude.linking import ClaudeLinks
 from memfold_daemon.engine import NO_MODEL, Engine
 from memfold_daemon.identity import Identities
+from memfold_daemon.search import Search
 from memfold_daemon.settings import Places, SettingsFile
 from memfold_proto import api_pb2 as api
 from memfold_sync.database import Database
 from memfold_sync.errors import InvalidInput, NotFound, Problem
 from memfold_sync.replica import Replica
+
+if TYPE_CHECKING:
+    from memfold_daemon.consolidation.runs import Runs
 
 
 class Machine:
@@ -33,11 +39,13 @@ class Machine:
         self.claude = ClaudeLinks(self.replica, self.identities)
         # What goes wrong in the background, by the name of the work.
         self.failures: dict[str, Problem] = {}
+        self.search = Search(self.replica, self.settings, places.state / "index")
         self.version = version("memfold")
         self.replica.start(area)
         self.identities.boot_pass()
 
     def close(self) -> None:
+        self.search.close()
         self.replica.close()
 
     def follow_settings(self) -> None:
@@ -46,6 +54,17 @@ class Machine:
     def engine(self) -> Engine | None:
         settings = self.settings.current().engine
         return Engine(settings) if settings else None
+
+    @cached_property
+    def runs(self) -> "Runs":
+        """Imported on first use, like the index, since it brings NumPy with it."""
+        from memfold_daemon.consolidation.runs import Runs
+        from memfold_daemon.judging.embedded import EmbeddedJudge
+
+        def judges() -> tuple[EmbeddedJudge, Engine | None]:
+            return EmbeddedJudge(self.settings.current().judge.model, self.places.state / "models"), self.engine()
+
+        return Runs(self.replica, self.search, judges)
 
     def store_to_read(self, reference: api.StoreRef) -> str:
         """Empty if a directory has no store yet."""
@@ -67,6 +86,7 @@ class Machine:
     def problems(self) -> list[api.Problem]:
         found = [*self.failures.values(), *self.identities.problems, *self.claude.problems(), *status.problems(self.replica)]
         try:
+            found += self.search.problems()
             self.settings.sync_dir()
         except InvalidInput as error:
             found.insert(0, Problem("settings", str(error), str(self.places.config)))
@@ -74,10 +94,7 @@ class Machine:
 
     def status(self) -> api.StatusResponse:
         replica = self.replica
-        try:
-            engine = self.settings.current().engine
-        except InvalidInput:
-            engine = None
+        engine = self.settings.last().engine
         return api.StatusResponse(
             pid=os.getpid(),
             machine=replica.log.machine,
@@ -89,9 +106,12 @@ class Machine:
             sync_dir=str(replica.area.root) if replica.area else "",
             sync_state=status.sync_state(replica),
             unpublished=replica.count_unpublished() if replica.area else 0,
-            waiting=replica.log.count_waiting(),
+            waiting=len(replica.log.waiting()),
             store_count=len(replica.view.shown_stores()),
             engine=engine.model if engine else NO_MODEL,
+            embedder=self.search.embedder(),
+            machines=status.machines(replica),
+            revision=replica.log.revision(),
         )
 
 
