@@ -38,7 +38,9 @@ class Claude:
         return folder
 
     def link(self, dry_run=False):
-        request = api.LinkClaudeRequest(config_dirs=[str(self.config)], hook_command=["memfold", "hook"], dry_run=dry_run)
+        request = api.LinkClaudeRequest(
+            config_dirs=[str(self.config)], hook_command=["memfold", "hook"], dry_run=dry_run
+        )
         return self.box.call("LinkClaude", request)
 
     def actions(self, dry_run=False):
@@ -53,7 +55,9 @@ class Claude:
     def stored(self):
         """By label, the names of each store's files."""
         self.box.sync()
-        found = [(s.label, sorted(tree(self.box.stores_dir / s.name / "knowledge"))) for s in self.box.stores().values()]
+        found = [
+            (s.label, sorted(tree(self.box.stores_dir / s.name / "knowledge"))) for s in self.box.stores().values()
+        ]
         return sorted(found)
 
 
@@ -114,7 +118,11 @@ def test_a_path_matches_the_name_of_its_folder(path, name):
 
 
 def test_a_fresh_clone_gets_its_memory_byte_for_byte_before_the_first_prompt(here, there, shop):
-    odd = {"배포 규칙.md": "금요일에는 배포하지 않는다.\r\n", "bad.md": "---\nname: a: `b\n---\nx", "big.md": "line\n" * 25_200}
+    odd = {
+        "배포 규칙.md": "금요일에는 배포하지 않는다.\r\n",
+        "bad.md": "---\nname: a: `b\n---\nx",
+        "big.md": "line\n" * 25_200,
+    }
     here.work(shop, odd)
     converge(here.box, there.box)
     there.link()
@@ -234,7 +242,7 @@ def test_a_project_keeps_its_memory_as_it_grows_into_a_repository(here, step):
     git(path, *(["init"] if step == "init" else ["remote", "add", "origin", SHOP]))
     put(folder / "new.md", "new")
     here.box.sync()
-    assert sorted(tree(folder)) == sorted(tree(here.box.file(here.box.resolve(path), "knowledge"))) 
+    assert sorted(tree(folder)) == sorted(tree(here.box.file(here.box.resolve(path), "knowledge")))
     assert sorted(tree(folder)) == ["MEMORY.md", "new.md", "pnpm.md"]
 
 
@@ -485,20 +493,30 @@ def test_unlinking_keeps_later_settings_and_all_memories_and_ends_the_copying(he
 
 
 def test_symlinked_settings_keep_their_link_and_mode_and_an_old_hook_is_replaced(here):
-    old = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "/old/python -m memfold_client hook"}]}]}}
+    old = {
+        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "/old/python -m memfold_client hook"}]}]}
+    }
     real = put(here.home / "dotfiles/claude.json", json.dumps(old))
     real.chmod(0o640)
     (here.config / "settings.json").symlink_to(real)
     here.link()
     assert (here.config / "settings.json").is_symlink()
-    assert (real.stat().st_mode & 0o777, re.findall(r'"command": "(.*?)"', real.read_text())) == (0o640, ["memfold hook"])
+    assert (real.stat().st_mode & 0o777, re.findall(r'"command": "(.*?)"', real.read_text())) == (
+        0o640,
+        ["memfold hook"],
+    )
     put(real, "{}")
     assert here.box.problems() == ["claude_hook"]
 
 
 @pytest.mark.parametrize(
     ("content", "fault"),
-    [('{"a": 1,}', "not valid JSON.*line 1"), ("[]", "not a JSON object"), ('{"hooks": []}', "hooks"), (b"\xff", "UTF-8")],
+    [
+        ('{"a": 1,}', "not valid JSON.*line 1"),
+        ("[]", "not a JSON object"),
+        ('{"hooks": []}', "hooks"),
+        (b"\xff", "UTF-8"),
+    ],
 )
 def test_broken_settings_refuse_the_link_and_are_left_alone(here, content, fault):
     put(here.config / "settings.json", content)

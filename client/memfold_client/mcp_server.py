@@ -167,7 +167,9 @@ def _store(roots: ListRootsResult, chosen: str, scope: str = "project") -> Store
 
 
 def _proposal(proposal: api.Proposal) -> str:
-    source, target = (store_name(side.name, side.label) for side in (proposal.source_evidence, proposal.target_evidence))
+    source, target = (
+        store_name(side.name, side.label) for side in (proposal.source_evidence, proposal.target_evidence)
+    )
     return (
         f"{source} into {target}, {proposal.confidence} confidence: {proposal.reason}\n"
         f"memfold merge {short(proposal.source)} {short(proposal.target)}"
