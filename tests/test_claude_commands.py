@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from rig import checkout, clone, eventually, git, put, tree
+from rig import NO_MODELS, checkout, clone, eventually, git, put, tree
 
 SHOP = "https://example.org/acme/shop.git"
 INDEX = "- [Use pnpm](pnpm.md)\n"
@@ -21,7 +21,7 @@ class User:
         self.daemon, self.home = daemon, daemon.root / "user"
         self.config = self.home / ".claude"
         self.home.mkdir()
-        put(daemon.home / "config.toml", '[embedder]\nmodel = "none"\n')
+        put(daemon.home / "config.toml", NO_MODELS)
 
     def run(self, *arguments, **options):
         return self.daemon.run(*arguments, HOME=str(self.home), **options)
@@ -139,7 +139,7 @@ def test_the_hook_stays_quiet_when_the_daemon_cannot_start(user):
     user.daemon.stop()
     put(user.daemon.home / "config.toml", "not toml")
     assert user.start_session(shop) == ""
-    put(user.daemon.home / "config.toml", "")
+    put(user.daemon.home / "config.toml", NO_MODELS)
 
 
 @pytest.mark.parametrize("then", ["session", "unlink"])

@@ -16,7 +16,7 @@ from memfold_proto import api_pb2 as api
 commands = Group()
 
 # The longest that an agent waits. A daemon that is still starting goes on, and links the folder by itself.
-_HOOK_SECONDS = 3.0
+_HOOK_SECONDS = 4.0
 _FAILURES = ("claude_failed", "claude_hook")
 
 _config_dirs = click.option(

@@ -16,7 +16,7 @@ _ROOM_FOR_A_COUNT = 40
 class _Section(NamedTuple):
     heading: str
     lines: Iterable[str]
-    count: int
+    total: int
 
 
 def compose(view: View, store: str, index: Index, folder: str, with_index: bool, notes: list[str]) -> str:
@@ -38,12 +38,12 @@ def compose(view: View, store: str, index: Index, folder: str, with_index: bool,
     parts = ["\n".join(opening)] if opening else []
     room = _LIMIT - sum(map(_length, parts))
     # Each gets an equal share of what is left, and the short ones go first so that none of theirs is wasted.
-    waiting = sorted((section for section in sections if section.count), key=lambda section: section.count)
+    waiting = sorted((section for section in sections if section.total), key=lambda section: section.total)
     texts = {}
     for done, section in enumerate(waiting):
         texts[section.heading] = _fit(section, room // (len(waiting) - done))
         room -= _length(texts[section.heading])
-    return "\n\n".join(parts + [texts[section.heading] for section in sections if section.count])
+    return "\n\n".join(parts + [texts[section.heading] for section in sections if section.total])
 
 
 def _fit(section: _Section, room: int) -> str:
@@ -53,7 +53,7 @@ def _fit(section: _Section, room: int) -> str:
         line = whole if len(whole) <= _MAX_LINE else whole[:_MAX_LINE] + "…"
         room -= _length(line) + 1
         if room < 0:
-            kept.append(f"(and {section.count + 1 - len(kept)} more)")
+            kept.append(f"(and {section.total + 1 - len(kept)} more)")
             break
         kept.append(line)
     return "\n".join(kept)

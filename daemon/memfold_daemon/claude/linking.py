@@ -109,7 +109,9 @@ class ClaudeLinks:
         config = _config_path(request.config_dir)
         if not self._ledger.find(config).linked:
             return api.BriefResponse()
-        folder, notes = None, []
+        if os.path.isabs(request.directory) and "\0" not in request.directory:
+            self._sessions[config].add(request.directory)  # Even if the lock is busy: `discover` then sees it.
+        folder, notes = None, list[str]()
         if self._replica.lock.acquire(timeout=_BRIEF_WAIT_SECONDS):
             try:
                 folder, notes = self._ready(config, request.directory)
@@ -138,10 +140,9 @@ class ClaudeLinks:
         """Places the folders of one directory's project. Returns the one in use, and what the user should hear."""
         self._ledger.configs[config] = self._ledger.find(config)
         self._ledger.save()
-        project = self._survey.projects.get(directory) if os.path.isabs(directory) else None
+        project = self._survey.projects.get(directory) if directory in self._sessions[config] else None
         if not project:
             return None, []
-        self._sessions[config].add(project.root)
         folders = [f for f in self._look(self._ledger.linked()).values() if project in f.users | f.others]
         self._place(folders)
         self._replica.catch_up()
