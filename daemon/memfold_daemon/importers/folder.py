@@ -1,4 +1,4 @@
-"""Reads a folder of Markdown byte for byte: into knowledge/, or as it is if it is laid out as a store."""
+"""Reads a folder of Markdown byte for byte: into knowledge/, or as it is for a store."""
 
 import posixpath
 import re
@@ -16,17 +16,24 @@ FORMAT = "markdown"
 _LINK = re.compile(r"""\]\(<([^>\n]+)>|\]\(([^)\s]+)|\[\[([^\]|#\n]+)|\]: +(\S+)|src=["']([^"'\n]+)""")
 
 
-def read(path: Path) -> Source:
+def read_notes(path: Path) -> Source:
+    source = Source()
+    source.projects[Scope()] = items(path, source, as_store=False)
+    if not source.total:
+        raise InvalidInput(f"{path} holds no Markdown file. `memfold import --help` lists what can be imported.")
+    return source
+
+
+def items(path: Path, source: Source, as_store: bool) -> Iterator[Item]:
+    """Lists the files now, adding to the source's total, and reads them when they are asked for."""
     tree = disk.Tree(path if path.is_dir() else path.parent)
     found: dict[str, OSError | None] = _list(tree) if path.is_dir() else {path.name: None}
-    as_store = _is_store(list(found))
     if not as_store:
         found = {name: error for name, error in found.items() if "/." not in f"/{name}" or name == path.name}
-    if not any(as_store or names.is_markdown(name) for name in found):
-        raise InvalidInput(f"{path} holds no Markdown file.")
-    source = Source(total=len(found))
-    source.projects[Scope()] = _items(tree, found, as_store, source)
-    return source
+    if as_store or any(map(names.is_markdown, found)):
+        source.total += len(found)
+        check_count(path, source.total, "files")
+    return _items(tree, found, as_store, source)
 
 
 def _list(tree: disk.Tree) -> dict[str, OSError | None]:
@@ -35,14 +42,6 @@ def _list(tree: disk.Tree) -> dict[str, OSError | None]:
         found[name] = status if isinstance(status, OSError) else None
         check_count(tree.root, len(found), "files")
     return found
-
-
-def _is_store(found: list[str]) -> bool:
-    """A folder of notes that merely has a journal/ among them is not one."""
-    notes = [name for name in found if names.is_markdown(name) and name != catalog.NAME]
-    if any(name.startswith(names.KNOWLEDGE) for name in found):
-        return True
-    return bool(notes) and all(name.startswith((names.JOURNAL, names.SUPERSEDED)) for name in notes)
 
 
 def _items(tree: disk.Tree, found: dict[str, OSError | None], as_store: bool, source: Source) -> Iterator[Item]:

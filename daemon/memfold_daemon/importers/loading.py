@@ -93,7 +93,7 @@ def _new_versions(view: View, home: str, items: Sequence[Item]) -> list[pb.Opera
     # A joined journal or a merged edit is in an export, although no single version has its text.
     known |= {(names.slot(file.path), file.digest) for file in view.files(store, slots)}
     operations = []
-    for path, content, from_row in dict.fromkeys(items):
+    for path, content, from_row in items:
         slot = names.slot(path)
         if (slot, names.digest(content)) in known and not from_row:
             continue

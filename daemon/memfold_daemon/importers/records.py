@@ -98,13 +98,13 @@ def record(row: object) -> Record:
     return Record(row)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """Bytes that are not UTF-8 come as surrogates, and so fail only the row that holds them."""
     try:
         if not path.is_file():
             raise InvalidInput(f"{path} is not a regular file. Save the rows to a file, and import that.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InvalidInput(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB. Import it in parts.")
+        if path.stat().st_size > limit:
+            raise InvalidInput(f"{path} is larger than the limit of {limit >> 20:,} MiB. Import it in parts.")
         text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {disk.describe(error)}.") from None

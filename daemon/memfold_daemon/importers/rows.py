@@ -14,8 +14,6 @@ from memfold_sync.batches import Progress
 from memfold_sync.errors import InvalidInput
 
 _PROGRESS_EVERY = 2000
-# What is left of the frontmatter's limit once YAML has escaped every character.
-_MAX_DETAILS = markdown.MAX_FRONTMATTER // 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class Row:
     live: bool = True
     invalidated_at: datetime | None = None
     superseded_by: str = ""
+    # For a source that has no ids and keeps changing the other fields.
+    known_by_text: bool = False
     # More frontmatter. It has no part in the name, so it may change in the source without making a new fact.
     details: Mapping[str, str] = field(default_factory=dict)
 
@@ -37,7 +37,7 @@ def collect(
 ) -> Source:
     """`convert` raises InvalidInput for a row that cannot be taken, with a reason that goes on from "it"."""
     source = Source(total=len(table.rows))
-    projects: dict[Scope, list[Item]] = defaultdict(list)
+    projects: dict[Scope, dict[object, Item]] = defaultdict(dict)
     seen: Counter[tuple[Scope, str]] = Counter()
     repeats = 0
     for number, (place, raw) in enumerate(table.rows):
@@ -45,21 +45,24 @@ def collect(
             progress("Reading", number, source.total)
         try:
             scope, found = convert(records.record(raw))
-            "".join(scope).encode()
+            "".join(scope).encode()  # A name that is not UTF-8 must fail here, with its row.
             if isinstance(found, Row):
                 essence = _essence(found)
                 # Only an id can say that two equal rows are one. Without it, reconciling them is `consolidate`'s job.
-                repeat = 0 if found.source_id else seen[scope, essence]
+                repeat = 0 if found.source_id or found.known_by_text else seen[scope, essence]
                 found = _item(found, tool, names.digest(f"{essence} {repeat}".encode()))
                 seen[scope, essence] += 1
                 repeats += bool(repeat)
-            projects[scope].append(found)
+            # Backups that were joined hold a row several times, and one that was ever invalidated stays so.
+            key = names.slot(found.path) if found.from_row else found
+            if key not in projects[scope] or found.path.startswith(names.SUPERSEDED):
+                projects[scope][key] = found
         except InvalidInput as error:
             reason = str(error)
             source.leave_out(place, reason[0].lower() + reason[1:])
         except UnicodeError:
             source.leave_out(place, "it is not valid UTF-8. Save the file as UTF-8")
-    source.projects.update(projects)
+    source.projects = {scope: items.values() for scope, items in projects.items()}
     if repeats:
         source.warnings.append(
             f"Rows that repeat an earlier one exactly are kept as facts of their own ({repeats:,} here). "
@@ -73,23 +76,25 @@ def stamp(time: datetime | None) -> str:
 
 
 def _essence(row: Row) -> str:
-    parts = row.source_id, stamp(row.created_at), row.category, row.key, row.text.strip()
-    return names.digest("\0".join(parts).encode())
+    parts = () if row.known_by_text else (row.source_id, stamp(row.created_at), row.category, row.key)
+    return names.digest("\0".join([*parts, markdown.decode(row.text.encode()).strip()]).encode())
 
 
 def _item(row: Row, tool: str, digest: str) -> Item:
     facts.check_text(row.text, row.category, row.key)
-    details = {"superseded_by": row.superseded_by, "source_id": row.source_id, **row.details}
-    if sum(map(len, details.values())) > _MAX_DETAILS:
-        raise InvalidInput(f"its fields beside the text are longer than the limit of {_MAX_DETAILS:,} characters")
     fields = {
         "created_at": stamp(row.created_at),
         "category": row.category,
         "key": row.key,
-        "imported_from": tool,
         "invalidated_at": stamp(row.invalidated_at),
+        "superseded_by": row.superseded_by,
+        "imported_from": tool,
+        "source_id": row.source_id,
     }
-    time = row.created_at
+    content = markdown.render(row.text, {**fields, **row.details})
+    # Frontmatter past its limit would be read as text.
+    if len(content) - len(row.text.rstrip().encode()) > markdown.MAX_FRONTMATTER:
+        raise InvalidInput(f"its fields are larger than the limit of {markdown.MAX_FRONTMATTER >> 10} KiB")
+    time = None if row.known_by_text else row.created_at
     name = f"{time.year:04}{time:%m%d-%H%M%S}{time.microsecond // 1000:03}-{digest[:16]}" if time else digest[:16]
-    folder = names.KNOWLEDGE if row.live else names.SUPERSEDED
-    return Item(f"{folder}{name}.md", markdown.render(row.text, fields | details), from_row=True)
+    return Item(f"{names.KNOWLEDGE if row.live else names.SUPERSEDED}{name}.md", content, from_row=True)
