@@ -43,7 +43,9 @@ def run(machine: Machine, request: api.ImportRequest, progress: Progress) -> api
     except OSError as error:
         raise InvalidInput(f"Cannot read {error.filename or path}: {disk.describe(error)}.") from None
     chosen = targets.choose(machine, request, source)
-    response = loading.load(machine.replica, source, chosen, request.dry_run, progress)
+    # Otherwise background work would write files between the batches, which is slower and reports no progress.
+    with machine.replica.lock:
+        response = loading.load(machine.replica, source, chosen, request.dry_run, progress)
     response.format = found
     return response
 

@@ -23,12 +23,14 @@ def read(table: Table, progress: Progress) -> Source:
     keys: Counter[str] = Counter()
 
     def convert(record: Record) -> tuple[Scope, Row | Item]:
-        is_file = record.has("path") and (record.has("content") or record.has("content_base64"))
+        is_file = bool(record.get("path")) and (record.has("content") or record.has("content_base64"))
         found = _file(record) if is_file else _row(record)
         keys.update(record.fields.keys())
         return _scope(record), found
 
     source = rows.collect(table, FORMAT, convert, progress)
+    if not table.rows:
+        source.warnings.append("The file holds no rows.")
     if unknown := [key for key, _ in keys.most_common() if records.plain_key(key) not in _KNOWN]:
         source.warnings.append(
             f"These fields were left out: {', '.join(map(records.quoted, unknown[:_MAX_NAMED]))}. "
@@ -46,13 +48,11 @@ def _scope(record: Record) -> Scope:
 
 
 def _row(record: Record) -> Row:
-    if not record.has("text"):
-        raise InvalidInput('it has no "text"')
     live, invalidated_at = record.get("live"), record.time("invalidated_at")
     if live not in (None, True, False):
         raise InvalidInput(f'its "live" is {records.quoted(live)}, not true or false')
     return Row(
-        record.text("text"),
+        record.required("text"),
         record.time("created_at"),
         record.word("category"),
         record.word("key"),

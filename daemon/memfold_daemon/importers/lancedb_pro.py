@@ -29,7 +29,7 @@ def is_table(path: Path) -> bool:
 
 def fits(table: Table, sample: list[Record]) -> bool:
     return table.envelope.has("exportedAt") or any(
-        record.has("scope") and record.has("timestamp") and record.has("id") for record in sample
+        all(map(record.has, ("id", "scope", "timestamp"))) and not record.has("created_at") for record in sample
     )
 
 
@@ -101,7 +101,7 @@ def _row(record: Record, metadata: Record, now: datetime) -> Row:
     # The newer, finer categories have no word for a reflection.
     category = record.word("category").lower()
     return Row(
-        _text(record.text("text").strip(), metadata.text("l2_content").strip()),
+        _text(record.required("text").strip(), metadata.text("l2_content").strip()),
         created_at,
         category if category == "reflection" else metadata.word("memory_category").lower() or category,
         metadata.word("fact_key"),

@@ -9,7 +9,6 @@ from memfold_daemon.importers.records import Record, Table
 from memfold_daemon.importers.rows import Row
 from memfold_daemon.importers.source import Scope, Source
 from memfold_sync.batches import Progress
-from memfold_sync.errors import InvalidInput
 
 FORMAT = "mem0"
 
@@ -46,8 +45,6 @@ def _scope(record: Record) -> Scope:
 
 
 def _row(record: Record, now: datetime) -> Row:
-    if not record.has("memory"):
-        raise InvalidInput('it has no "memory"')
     given, listed = record.get("metadata"), record.get("categories")
     metadata = given if isinstance(given, dict) else {}
     categories = [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
@@ -57,7 +54,7 @@ def _row(record: Record, now: datetime) -> Row:
     # It is a day, and the memory holds through that day.
     expired = expiry is not None and expiry.date() < now.date()
     return Row(
-        record.text("memory"),
+        record.required("memory"),
         record.time("created_at"),
         next((name.strip() for name in named if isinstance(name, str)), ""),
         source_id=record.word("id"),

@@ -1,5 +1,6 @@
 """Reads the rows of a JSON or JSON Lines file, each with its place, and the fields of a row."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from memfold_daemon.importers import times
-from memfold_daemon.importers.source import check_count
+from memfold_daemon.importers.source import MAX_ITEMS, check_count
 from memfold_sync import disk
 from memfold_sync.errors import InvalidInput
 
@@ -18,8 +19,13 @@ MAX_BYTES = 1 << 30
 # The keys under which other tools' exports hold their rows.
 _LISTS = ("memories", "results")
 _SEPARATORS = re.compile(r"[\s_-]")
-# How one JSON value starts that spans lines or is a list of rows, as no line of JSON Lines does.
-_DOCUMENT = re.compile(r'\s*(?:[{\[][ \t]*\n|\[\s*\{|\{[^\n]{0,400}?"(?:memories|results)":\s*\[)')
+# How JSON starts that spans lines or is a list of rows, as no line of JSON Lines does. A comment may come first.
+_DOCUMENT = re.compile(
+    r"(?:[^\s{\[].*\n){0,5}\s*+"
+    r'(?:[{\[][ \t]*\n|\[\s*\{|\{(?:(?!"text").){0,400}?"(?:memories|results)":\s*\[)'
+)
+_LINE = re.compile(r".*\n?")
+_VALUE_START = re.compile(r"\S")
 _MAX_QUOTED = 60
 
 
@@ -48,6 +54,11 @@ class Record:
         if value is not None and not isinstance(value, str):
             raise InvalidInput(f'its "{key}" is {quoted(value)}, not a string')
         return value or ""
+
+    def required(self, key: str) -> str:
+        if not (text := self.text(key)) and not self.has(key):
+            raise InvalidInput(f'it has no "{key}"')
+        return text
 
     def word(self, key: str) -> str:
         """A name or an id, which may have been saved as a number."""
@@ -101,6 +112,8 @@ def record(row: object) -> Record:
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """Bytes that are not UTF-8 come as surrogates, and so fail only the row that holds them."""
     try:
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder, and this format is a file. Name the file, or leave out --format.")
         if not path.is_file():
             raise InvalidInput(f"{path} is not a regular file. Save the rows to a file, and import that.")
         if path.stat().st_size > limit:
@@ -117,22 +130,43 @@ def read(path: Path) -> Table:
     text = read_text(path)
     try:
         whole = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if _DOCUMENT.match(text):
-            raise InvalidInput(f"{path} is not valid JSON: {error}. Correct it, or export it again.") from None
-        # Not `splitlines`, which also cuts at characters that a JSON string may hold.
-        lines = text.split("\n")
-        check_count(path, sum(map(bool, map(str.strip, lines))), "rows")
-        return Table([(f"{path}:{number}", line) for number, line in enumerate(lines, 1) if line.strip()])
-    envelope = Record(whole if isinstance(whole, dict) else {})
-    rows = next((found for found in (whole, *map(envelope.get, _LISTS)) if isinstance(found, list)), None)
-    if rows is None or envelope.has("text"):
+    except (ValueError, RecursionError):
+        found = _values(path, text) if _DOCUMENT.match(text) else _lines(text)
+        placed = [(f"{path}:{line}", row) for line, row in itertools.islice(found, MAX_ITEMS + 1)]
+        check_count(path, len(placed), "rows")
+        return Table(placed)
+    if (rows := _rows_in(whole)) is None:
         line = text.count("\n", 0, len(text) - len(text.lstrip())) + 1
         return Table([(f"{path}:{line}", text)])
-    return numbered(path, rows, envelope)
+    return numbered(path, rows, Record(whole if isinstance(whole, dict) else {}))
 
 
 def numbered(path: Path, rows: Sequence[object], envelope: Record) -> Table:
     check_count(path, len(rows), "rows")
     places = (f"{path}, row {number}" for number in range(1, len(rows) + 1))
     return Table([(at, row if isinstance(row, dict) else None) for at, row in zip(places, rows, strict=True)], envelope)
+
+
+def _lines(text: str) -> Iterator[tuple[int, object]]:
+    """Not `splitlines`, which also cuts at characters that a JSON string may hold."""
+    return ((number, line[0].rstrip()) for number, line in enumerate(_LINE.finditer(text), 1) if line[0].strip())
+
+
+def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
+    """Rows that take several lines each, as jq prints them. Past a mistake, there is no telling where one starts."""
+    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
+    while found := _VALUE_START.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"{path} is not valid JSON: {error}. Correct it, or export it again.") from None
+        if _rows_in(value) is not None:
+            raise InvalidInput(f"{path} goes on after the export at line {line}. Keep one export to a file.")
+        yield line, text[start:end]
+
+
+def _rows_in(value: object) -> list[object] | None:
+    envelope = Record(value if isinstance(value, dict) else {})
+    lists = (found for found in (value, *map(envelope.get, _LISTS)) if isinstance(found, list))
+    return None if envelope.has("text") else next(lists, None)

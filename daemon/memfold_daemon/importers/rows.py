@@ -1,5 +1,6 @@
 """Turns other tools' rows into facts' files. The same row always gets the same name, so importing is idempotent."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -65,7 +66,7 @@ def collect(
     source.projects = {scope: items.values() for scope, items in projects.items()}
     if repeats:
         source.warnings.append(
-            f"Rows that repeat an earlier one exactly are kept as facts of their own ({repeats:,} here). "
+            f"Rows that repeat an earlier one are kept as facts of their own ({repeats:,} here). "
             "`memfold consolidate` merges them."
         )
     return source
@@ -77,7 +78,8 @@ def stamp(time: datetime | None) -> str:
 
 def _essence(row: Row) -> str:
     parts = () if row.known_by_text else (row.source_id, stamp(row.created_at), row.category, row.key)
-    return names.digest("\0".join([*parts, markdown.decode(row.text.encode()).strip()]).encode())
+    # Saving a file again may change its spacing or Unicode form, and that makes no new fact.
+    return names.digest(unicodedata.normalize("NFC", "\0".join([*parts, " ".join(row.text.split())])).encode())
 
 
 def _item(row: Row, tool: str, digest: str) -> Item:
