@@ -9,7 +9,7 @@ from memfold_proto import api_pb2 as api
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, edits, names
 from memfold_sync.batches import Progress, batched
-from memfold_sync.fold.documents import Document, strongest
+from memfold_sync.fold.documents import LIVE_STATES, Document, strongest
 from memfold_sync.log import new_id
 from memfold_sync.replica import Replica
 from memfold_sync.view import View
@@ -109,6 +109,7 @@ def _new_versions(view: View, home: str, items: Sequence[Item]) -> list[pb.Opera
 def _invalidation(document: Document, content: bytes) -> list[pb.Operation]:
     """The source has invalidated a row since it was imported. The fact follows, unless it was edited here."""
     first, (head, *others) = document.first, document.heads
-    if others or head.state != pb.LIVE or head.digest != first.digest or first.path.startswith(names.SUPERSEDED):
+    is_untouched = not others and head.state in LIVE_STATES and head.digest == first.digest
+    if not is_untouched or first.path.startswith(names.SUPERSEDED):
         return []
     return [changes.version(first.home, first.path, [head.id], pb.FORGOTTEN, content)]
