@@ -4,8 +4,26 @@ import { h } from "./dom.js";
 
 // The table of common runs is quadratic. Past this, everything between the first and last difference is marked.
 const MAX_CELLS = 1_000_000;
+// Lines shown on each side of a difference.
+const CONTEXT = 2;
 
-const words = (text) => text.trim().match(/[\p{L}\p{N}_]+|\s+|[^]/gu) ?? [];
+const linesOf = (text) => text.trim().split(/\r?\n/);
+
+// A line that both texts have counts as one word, which keeps long documents under the limit.
+function words(text, other) {
+  const whole = new Set(linesOf(other));
+  const split = (line) => (whole.has(line) ? [line] : line.match(/[\p{L}\p{N}_]+|\s+|[^]/gu) ?? []);
+  return linesOf(text).flatMap((line) => [...split(line), "\n"]).slice(0, -1);
+}
+
+// Folds the middle of a long run that did not change, so that the differences are in view.
+function folded(text, first, last) {
+  const lines = text.split("\n");
+  const [head, tail] = [first ? 0 : CONTEXT + 1, last ? 0 : CONTEXT + 1];
+  const hidden = lines.length - head - tail;
+  if (hidden < 5) return text;
+  return [lines.slice(0, head).join("\n"), h("span.folded", `${hidden} lines alike`), lines.slice(head + hidden).join("\n")];
+}
 
 // For each word of `a`, whether it is part of a longest sequence that `b` has too.
 function shared(a, b) {
@@ -32,8 +50,8 @@ function shared(a, b) {
 
 // `text`, with the words that `other` lacks marked.
 export function marked(text, other) {
-  const own = words(text);
-  const kept = shared(own, words(other));
+  const own = words(text, other);
+  const kept = shared(own, words(other, text));
   const runs = [];
   own.forEach((word, index) => {
     // A space between two marked words joins them.
@@ -41,7 +59,8 @@ export function marked(text, other) {
     if (runs.at(-1)?.differs === differs) runs.at(-1).text += word;
     else runs.push({ differs, text: word });
   });
-  return h("div.text", { dir: "auto" }, runs.map((run) => (run.differs ? h("mark", run.text) : run.text)));
+  const plain = (run, index) => (runs.length > 1 ? folded(run.text, index === 0, index === runs.length - 1) : run.text);
+  return h("div.text", { dir: "auto" }, runs.map((run, index) => (run.differs ? h("mark", run.text) : plain(run, index))));
 }
 
 export const diffRow = (kind, sign, ...content) =>

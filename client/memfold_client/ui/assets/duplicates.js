@@ -22,7 +22,7 @@ async function runScan() {
   const found = await work.run("Scanning", (options) => call("MergeScan", {}, options));
   scan = { ...found, stores, time: new Date().toISOString() };
   await catchUp();
-  draw();
+  refresh();
 }
 
 async function merge(source, target, progress) {
@@ -38,7 +38,7 @@ async function merge(source, target, progress) {
 }
 
 const engineHint = () =>
-  h("div.callout", disclosure("engine", "No chat model is set, so pairs are judged by remotes, history and shared facts alone.",
+  h("div.callout", disclosure("engine", "No chat model is set, so pairs are judged by remotes, history and shared facts alone. See how to set one.",
     h("p", "To have a model judge the other pairs, add any OpenAI-compatible endpoint to ", h("code", live.status.config_file), " and scan again:"),
     h("pre", '[engine]\nbase_url = "http://localhost:11434/v1"\nmodel = "qwen3"'),
   ));

@@ -42,8 +42,9 @@ export function undoButton(change, afterwards, options) {
   const undo = async () => {
     const { undone, kept_files: kept } = await call("Undo", { change });
     await catchUp();
+    const what = undone.source ? `merge of ${undone.summary}` : `change (${undone.kind})`;
     const left = kept ? ` Left ${count(kept, "file")} that changed since.` : "";
-    notify(`Undid the change${undone.summary ? `: ${undone.kind}, ${undone.summary}` : ""}.${left}`);
+    notify(`Undid the ${what}.${left}`);
     afterwards?.();
   };
   return button("Undo", undo, { key: `undo ${change}`, ...options });

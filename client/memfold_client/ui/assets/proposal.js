@@ -79,7 +79,8 @@ export function proposalCard(proposal, { swapped, merge, signal }) {
     const sides = [proposal.source_evidence, proposal.target_evidence];
     const [source, target] = swapped.has(key) ? sides.reverse() : sides;
     const direction = `${source.name} ${target.name}`;
-    const outcome = h("div.outcome", previews.has(direction) ? effects(previews.get(direction), target, key) : h("p.quiet", "Working out what the merge would do…"));
+    const known = previews.get(direction);
+    const outcome = h("div.outcome", known ? effects(known.preview, target, key) : h("p.quiet", "Working out what the merge would do…"));
     const swap = () => {
       if (!swapped.delete(key)) swapped.add(key);
       draw();
@@ -105,10 +106,12 @@ export function proposalCard(proposal, { swapped, merge, signal }) {
       evidence(source, target, key),
       h("footer", outcome, h("div.actions", merging.get(key) ?? actions())),
     );
-    if (merging.has(key)) return;
+    // Every change redraws the card, and few of them are to these two stores.
+    const stores = JSON.stringify([live.stores.get(source.name), live.stores.get(target.name)]);
+    if (merging.has(key) || (known?.proposal === proposal && known.stores === stores)) return;
     call("Merge", { source: source.name, target: target.name, dry_run: true }, { signal }).then(
       (preview) => {
-        previews.set(direction, preview);
+        previews.set(direction, { preview, proposal, stores });
         fill(outcome, effects(preview, target, key));
       },
       (error) => showFailure(outcome, error),

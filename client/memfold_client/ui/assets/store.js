@@ -6,7 +6,7 @@ import { showFact } from "./fact.js";
 import { mergesBySource } from "./lineage.js";
 import { live } from "./live.js";
 import { badge, checkbox, disclosure, empty, heading, lines, Pages, searchBox, showFailure } from "./parts.js";
-import { clip, count, distinct, dotted, shortId, storeHref, storeLink, storeName, storeText, when } from "./words.js";
+import { clip, count, distinct, dotted, number, shortId, storeHref, storeLink, storeName, storeText, when } from "./words.js";
 
 const TYPING_MS = 200;
 const HITS = 50;
@@ -99,15 +99,17 @@ export function storeView(name) {
     markOpened();
     await loadFact();
     reader.scrollTop = 0;
-    if (id) focusOn(reader);
-    else closed?.focus();
+    if (!id) return closed?.focus();
+    focusOn(reader, { preventScroll: true });
+    // On a narrow screen the fact has taken the list's place.
+    if (!list.offsetParent) reader.scrollIntoView();
   }
 
   async function refresh() {
     const store = live.stores.get(name);
     panes.hidden = !store;
     if (!store) return fill(top, gone(name));
-    const facts = `${count(store.live_count, "live fact")} of ${count(store.total_count, "fact")} in all`;
+    const facts = `${count(store.live_count, "live fact")}, ${number(store.total_count)} in all`;
     const lead = dotted(facts, ...distinct(store.roots.map((root) => root.remote)));
     const draw = (merges) =>
       fill(top,
