@@ -11,9 +11,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from rig import MEMFOLD, Daemon, put
+from rig import MEMFOLD, NO_MODELS, Daemon, put
 
-NO_MODELS = '[embedder]\nmodel = "none"\n[judge]\nmodel = "none"\n'
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

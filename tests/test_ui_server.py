@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 import sys
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -163,6 +165,23 @@ def test_a_stopped_daemon_is_a_503_and_stays_stopped_until_its_user_starts_it(si
     assert [site.request("POST", SCAN).status for _ in range(3)] == [503] * 3
     site.run("daemon", "start")
     assert site.request("POST", SCAN).status == 200
+
+
+@pytest.mark.parametrize("path", [SCAN, "/page/call/MergeScan"])
+def test_ctrl_c_ends_the_command_at_once_during_a_long_call(site, chat, path):
+    site.configure(chat.settings())
+    for label in "one", "two":
+        site.new_store(label, {"a": f"About {label}."})
+    release = threading.Event()
+    chat.answer = lambda data: release.wait(60)
+    with ThreadPoolExecutor() as pool:
+        try:
+            answer = pool.submit(site.request, "POST", path, {})
+            eventually(lambda: chat.requests)
+            site.interrupt()
+        finally:
+            release.set()
+    assert json.loads(answer.result().text.splitlines()[-1])["error"]["code"] == "CANCELLED"
 
 
 def test_a_port_in_use_is_an_error_that_says_what_to_do(shared):

@@ -51,12 +51,18 @@ def serve(listener: socket.socket, link: Link, announce: Callable[[str, str], No
         ws="none",
         proxy_headers=False,
         server_header=False,
-        timeout_graceful_shutdown=1,
+        timeout_graceful_shutdown=5,
     )
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            # Otherwise Ctrl-C would wait for a scan to end.
+            link.close()
+            await super().shutdown(sockets)
 
     async def run() -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-        await uvicorn.Server(config).serve([listener])
+        await Server(config).serve([listener])
 
     with contextlib.suppress(KeyboardInterrupt):
         announce(access.url, access.token)

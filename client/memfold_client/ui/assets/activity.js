@@ -24,13 +24,16 @@ const DEEDS = {
   label: "Labelled",
   remove: "Removed",
   consolidate: "Consolidated",
+  settle: "Settled a contradiction in",
+  reopen: "Reopened the settled facts of",
   merge: "Merged",
   adopt: "Adopted",
 };
 
 function machineCard(machine) {
   const heard = machine.last_heard ? ["Last heard from ", when(machine.last_heard)] : "No changes yet";
-  return h("li.card",
+  return h(
+    "li.card",
     h("div", h("strong", machine.name), " ", machine.is_this && badge("This machine", ".good")),
     h("div.small.quiet", dotted(heard, machine.waiting > 0 && `${count(machine.waiting, "change")} waiting`)),
   );
@@ -40,7 +43,8 @@ function describe(entry) {
   const link = (name) => storeLink(name, `${entry.change} ${name}`);
   const deed = DEEDS[entry.kind] ?? `${capital(entry.kind)} in`;
   // The summary of an undo is the kind and the id of what it took back.
-  if (entry.kind === "undo") return ["Undid a change (", entry.summary.split(" ")[0], ")", link(entry.store) && [" in ", link(entry.store)]];
+  if (entry.kind === "undo")
+    return ["Undid a change (", entry.summary.split(" ")[0], ")", link(entry.store) && [" in ", link(entry.store)]];
   if (entry.source && link(entry.target)) {
     const source = link(entry.source) ?? [h("bdi", sourceLabel(entry)), " ", h("span.id", shortId(entry.source))];
     return [deed, " ", source, " into ", link(entry.target), `, ${count(entry.files, "file")}`];
@@ -52,14 +56,20 @@ function describe(entry) {
 function canUndo({ kind, state, summary, change }) {
   // A void merge can be withdrawn only while it is contested, and then a problem names it.
   if (state === "void") return live.status.problems.some((problem) => problem.message.includes(change));
-  return state === "applied" && !["provision", "purge"].includes(kind) && !(kind === "undo" && /^(merge|adopt) /.test(summary));
+  return (
+    state === "applied" &&
+    !["provision", "purge"].includes(kind) &&
+    !(kind === "undo" && /^(merge|adopt) /.test(summary))
+  );
 }
 
 function logRow(entry) {
   const id = `entry-${entry.change}`;
-  return h(entry.state === "applied" ? "li" : "li.closed",
+  return h(
+    entry.state === "applied" ? "li" : "li.closed",
     h("div", h("div.deed", { id }, describe(entry)), h("div.small.quiet", dotted(entry.machine, when(entry.time)))),
-    h("div.actions",
+    h(
+      "div.actions",
       entry.state !== "applied" && badge(capital(entry.state)),
       canUndo(entry) && undoButton(entry.change, null, { "aria-describedby": id }),
     ),
@@ -67,8 +77,14 @@ function logRow(entry) {
 }
 
 export function activityView() {
-  const [lead, problems, machines, merges, log] = [h("span"), h("div.stack"), h("ul.machines"), h("div.stack"), h("div.stack")];
-  const [problemSlices, mergeSlices, pages, next] = [new Slices(5), new Slices(5), new Pages(30), newest()];
+  const [lead, problems, machines, merges, log] = [
+    h("span"),
+    h("div.stack"),
+    h("ul.machines"),
+    h("div.stack"),
+    h("div.stack"),
+  ];
+  const [problemSlices, mergeSlices, pages, next] = [new Slices(5), new Slices(6), new Pages(30), newest()];
 
   function drawProblems() {
     const found = live.status.problems.filter((problem) => problem.kind !== "conflict");
@@ -78,11 +94,28 @@ export function activityView() {
 
   async function drawMerges() {
     const known = await mergesBySource();
-    const latest = (store) => store.merged_identities.map((name) => known.get(name)?.change ?? "").sort().at(-1);
-    const survivors = sortedStores().filter((store) => store.merged_identities.length).sort((a, b) => latest(b).localeCompare(latest(a)));
-    const none = h("p.quiet", "No store has been merged yet. ", h("a", { href: "#/duplicates", "data-key": "find" }, "Look for duplicates"), ".");
-    fill(merges,
-      survivors.length ? h("div.card", mergeSlices.of(survivors).map((store) => picture(store, known))) : none,
+    const latest = (store) =>
+      store.merged_identities
+        .map((name) => known.get(name)?.change ?? "")
+        .sort()
+        .at(-1);
+    const survivors = sortedStores()
+      .filter((store) => store.merged_identities.length)
+      .sort((a, b) => latest(b).localeCompare(latest(a)));
+    const none = h(
+      "p.quiet",
+      "No store has been merged yet. ",
+      h("a", { href: "#/duplicates", "data-key": "find" }, "Look for duplicates"),
+      ".",
+    );
+    fill(
+      merges,
+      survivors.length
+        ? h(
+            "div.card.lineages",
+            mergeSlices.of(survivors).map((store) => picture(store, known)),
+          )
+        : none,
       mergeSlices.pager(survivors, merges, drawMerges),
     );
   }
@@ -91,7 +124,11 @@ export function activityView() {
     try {
       const page = await call("Log", pages.request, { signal: next() });
       const none = empty("No changes yet", "Whatever any machine changes is listed here, and can be undone.");
-      fill(log, page.entries.length ? h("ol.card.log", page.entries.map(logRow)) : none, pages.pager(page, log, loadLog));
+      fill(
+        log,
+        page.entries.length ? h("ol.card.log", page.entries.map(logRow)) : none,
+        pages.pager(page, log, loadLog),
+      );
     } catch (error) {
       showFailure(log, error);
     }
@@ -106,6 +143,13 @@ export function activityView() {
   }
 
   const section = (title, content) => h("section.stack.apart", { "aria-label": title }, h("h2", title), content);
-  const element = h("div.stack", heading("Activity", lead), problems, section("Machines", machines), section("Merges", merges), section("Log", log));
+  const element = h(
+    "div.stack",
+    heading("Activity", lead),
+    problems,
+    section("Machines", machines),
+    section("Merges", merges),
+    section("Log", log),
+  );
   return { title: "Activity", element, refresh };
 }

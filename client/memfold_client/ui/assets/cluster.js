@@ -33,18 +33,35 @@ export class Review {
   }
 
   async accept(clusters) {
-    const request = { plan: this.plan.plan, apply: true, clusters: clusters.map((cluster) => cluster.number), agent: "review page" };
-    const done = await call("Consolidate", request);
+    const request = {
+      plan: this.plan.plan,
+      apply: true,
+      clusters: clusters.map((cluster) => cluster.number),
+      agent: "review page",
+    };
+    const done = await call("Consolidate", request).catch((error) => {
+      // The daemon's own advice is a command to run.
+      throw error.code === "NOT_FOUND"
+        ? new Error("The daemon no longer has this plan, so nothing was changed. Preview again.")
+        : error;
+    });
     const results = new Map(done.clusters.map((cluster) => [cluster.number, cluster]));
     for (const cluster of clusters) {
       const { outcome, change, dangling_links } = results.get(cluster.number) ?? cluster;
       Object.assign(cluster, { outcome, change, dangling_links });
     }
+    this.plan.warnings = done.warnings;
     this.draw();
     if (clusters.length > 1) {
       const failed = done.failed ? ` ${count(done.failed, "other")} could not be applied.` : "";
-      const undone = () => this.mark(clusters.filter((cluster) => cluster.outcome === "applied"), "undone");
-      notify(`Accepted ${count(clusters.length - done.failed, "cluster")}.${failed}`, { action: done.change && undoButton(done.change, undone) });
+      const undone = () =>
+        this.mark(
+          clusters.filter((cluster) => cluster.outcome === "applied"),
+          "undone",
+        );
+      notify(`Accepted ${count(clusters.length - done.failed, "cluster")}.${failed}`, {
+        action: done.change && undoButton(done.change, undone),
+      });
     }
     await catchUp();
   }
@@ -63,7 +80,8 @@ function diff(cluster) {
   const result = cluster.merged_text || survivor.text;
   const before = (cluster.merged_text ? cluster.facts : others).map((fact) => fact.text).join("\n");
   const note = (what, fact) => h("div.small.quiet", dotted(what, fact && origin(fact)));
-  return h("div.diff",
+  return h(
+    "div.diff",
     others.map((fact) => diffRow("removed", "−", marked(fact.text, result), note("Moves to superseded/", fact))),
     cluster.merged_text
       ? [
@@ -79,30 +97,42 @@ export function clusterCard(cluster, review) {
   const key = `cluster ${cluster.number}`;
   const open = isOpen(cluster);
   const contradiction = cluster.verdict === "contradict";
-  const keepOne = (fact) => open && button("Keep this one", () => review.settle(cluster, [fact.id]), { key: `${key} ${fact.id}` });
+  const keepOne = (fact) =>
+    open && button("Keep this one", () => review.settle(cluster, [fact.id]), { key: `${key} ${fact.id}` });
 
   function actions() {
-    if (cluster.outcome === "left") return button("Reconsider", () => review.mark([cluster], "planned"), { key: `${key} leave` });
+    if (cluster.outcome === "left")
+      return button("Reconsider", () => review.mark([cluster], "planned"), { key: `${key} leave` });
     if (!open) return cluster.change && undoButton(cluster.change, () => review.mark([cluster], "undone"), { key });
     return [
       button("Leave", () => review.mark([cluster], "left"), { key: `${key} leave` }),
       contradiction
-        ? button(cluster.members.length > 2 ? "Keep all" : "Keep both", () => review.settle(cluster, cluster.members), { key })
+        ? button(cluster.members.length > 2 ? "Keep all" : "Keep both", () => review.settle(cluster, cluster.members), {
+            key,
+          })
         : button("Accept", () => review.accept([cluster]), { style: ".primary", key }),
     ];
   }
 
-  return h(open ? "article.card.cluster" : "article.card.cluster.closed", { "aria-label": `Cluster ${cluster.number}`, "data-key": `${key} card` },
-    h("header",
+  return h(
+    open ? "article.card.cluster" : "article.card.cluster.closed",
+    { "aria-label": `Cluster ${cluster.number}`, "data-key": `${key} card` },
+    h(
+      "header",
       badge(VERDICTS[cluster.verdict] ?? "No verdict", contradiction ? ".warning" : cluster.verdict && ".good"),
       h("span.small.quiet", count(cluster.members.length, "fact")),
       cluster.reason && h("p.reason", { dir: "auto" }, capital(cluster.reason)),
     ),
-    h("div.body",
-      cluster.facts.some((fact) => fact.id === cluster.survivor) ? diff(cluster) : sides(cluster.facts, keepOne),
+    h(
+      "div.body",
+      cluster.diff ? diff(cluster) : sides(cluster.facts, keepOne),
       cluster.dangling_links.map((text) => h("p.callout.warning", text)),
       cluster.diff && disclosure(`${key} diff`, "The change to the files", unifiedDiff(cluster.diff)),
     ),
-    h("footer", h("p.outcome", { role: "status" }, !open && (OUTCOMES[cluster.outcome] ?? capital(cluster.outcome))), h("div.actions", actions())),
+    h(
+      "footer",
+      h("p.outcome", { role: "status" }, !open && (OUTCOMES[cluster.outcome] ?? capital(cluster.outcome))),
+      h("div.actions", actions()),
+    ),
   );
 }

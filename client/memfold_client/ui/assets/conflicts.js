@@ -19,10 +19,23 @@ function card({ first, other }) {
     };
     return button(label, settle, { key: `${other.id} ${which}` });
   };
-  return h("article.card.conflict", { "aria-label": `Conflict in ${first.path}` },
-    h("header", badge("Edit conflict", ".warning"), h("span.small", dotted(storeLink(first.store, other.id), h("span.path", first.path)))),
-    h("div.body", sides([first, other], (fact) => keep("Keep this one", fact === first ? "first" : "other"))),
-    h("footer", h("p.outcome.quiet", "Keeping both makes the second text a file of its own."), h("div.actions", keep("Keep both", "both"))),
+  return h(
+    "article.card.conflict",
+    { "aria-label": `Conflict in ${first.path}` },
+    h(
+      "header",
+      badge("Edit conflict", ".warning"),
+      h("span.small", dotted(storeLink(first.store, other.id), h("span.path", first.path))),
+    ),
+    h(
+      "div.body",
+      sides([first, other], (fact) => keep("Keep this one", fact === first ? "first" : "other")),
+    ),
+    h(
+      "footer",
+      h("p.outcome.quiet", "Keeping both makes the second text a file of its own."),
+      h("div.actions", keep("Keep both", "both")),
+    ),
   );
 }
 

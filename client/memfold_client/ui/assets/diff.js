@@ -12,8 +12,10 @@ const linesOf = (text) => text.trim().split(/\r?\n/);
 // A line that both texts have counts as one word, which keeps long documents under the limit.
 function words(text, other) {
   const whole = new Set(linesOf(other));
-  const split = (line) => (whole.has(line) ? [line] : line.match(/[\p{L}\p{N}_]+|\s+|[^]/gu) ?? []);
-  return linesOf(text).flatMap((line) => [...split(line), "\n"]).slice(0, -1);
+  const split = (line) => (whole.has(line) ? [line] : (line.match(/[\p{L}\p{N}_]+|\s+|[^]/gu) ?? []));
+  return linesOf(text)
+    .flatMap((line) => [...split(line), "\n"])
+    .slice(0, -1);
 }
 
 // Folds the middle of a long run that did not change, so that the differences are in view.
@@ -22,7 +24,11 @@ function folded(text, first, last) {
   const [head, tail] = [first ? 0 : CONTEXT + 1, last ? 0 : CONTEXT + 1];
   const hidden = lines.length - head - tail;
   if (hidden < 5) return text;
-  return [lines.slice(0, head).join("\n"), h("span.folded", `${hidden} lines alike`), lines.slice(head + hidden).join("\n")];
+  return [
+    lines.slice(0, head).join("\n"),
+    h("span.folded", `${hidden} lines alike`),
+    lines.slice(head + hidden).join("\n"),
+  ];
 }
 
 // For each word of `a`, whether it is part of a longest sequence that `b` has too.
@@ -40,7 +46,7 @@ function shared(a, b) {
       longest[i][j] = same(i, j) ? longest[i + 1][j + 1] + 1 : Math.max(longest[i + 1][j], longest[i][j + 1]);
     }
   }
-  for (let i = 0, j = 0; i < rows && j < columns; ) {
+  for (let i = 0, j = 0; i < rows && j < columns;) {
     if (same(i, j)) [kept[start + i], i, j] = [true, i + 1, j + 1];
     else if (longest[i + 1][j] >= longest[i][j + 1]) i++;
     else j++;
@@ -60,19 +66,31 @@ export function marked(text, other) {
     else runs.push({ differs, text: word });
   });
   const plain = (run, index) => (runs.length > 1 ? folded(run.text, index === 0, index === runs.length - 1) : run.text);
-  return h("div.text", { dir: "auto" }, runs.map((run, index) => (run.differs ? h("mark", run.text) : plain(run, index))));
+  return h(
+    "div.text",
+    { dir: "auto" },
+    runs.map((run, index) => (run.differs ? h("mark", run.text) : plain(run, index))),
+  );
 }
 
 export const diffRow = (kind, sign, ...content) =>
   h(`div.row.${kind}`, h("span.sign", { "aria-hidden": "true" }, sign), h("div", content));
 
 export const comparison = (old, text) =>
-  h("div.diff",
+  h(
+    "div.diff",
     diffRow("removed", "−", h("span.unseen", "Before: "), marked(old, text)),
     diffRow("added", "+", h("span.unseen", "After: "), marked(text, old)),
   );
 
 export function unifiedDiff(text) {
-  const kind = (line) => (/^(--- |\+\+\+ |@@)/.test(line) ? ".quiet" : { "+": ".added", "-": ".removed" }[line[0]] ?? "");
-  return h("pre.diff.unified", text.trimEnd().split("\n").map((line) => h(`div${kind(line)}`, line || " ")));
+  const kind = (line) =>
+    /^(--- |\+\+\+ |@@)/.test(line) ? ".quiet" : ({ "+": ".added", "-": ".removed" }[line[0]] ?? "");
+  return h(
+    "pre.diff.unified",
+    text
+      .trimEnd()
+      .split("\n")
+      .map((line) => h(`div${kind(line)}`, line || " ")),
+  );
 }

@@ -11,7 +11,12 @@ const VERSIONS = 30;
 const build = (node) => (typeof node === "string" ? node : h(node[0], node[1], node.slice(2).map(build)));
 
 function version(now, before, index) {
-  const summary = dotted(capital(now.kind), now.state !== "live" && badge(capital(now.state)), now.machine, when(now.time));
+  const summary = dotted(
+    capital(now.kind),
+    now.state !== "live" && badge(capital(now.state)),
+    now.machine,
+    when(now.time),
+  );
   const holder = h("div");
   const details = disclosure(`${now.change} ${index}`, summary, holder);
   // Only when asked for: a document can have many long versions.
@@ -27,7 +32,9 @@ export async function showFact(parent, id, listHref, signal) {
   try {
     const [fact, history] = await Promise.all([
       // A removed fact still has a history.
-      call("ShowFact", { id }, { signal }).catch((error) => (error.code === "NOT_FOUND" ? null : Promise.reject(error))),
+      call("ShowFact", { id }, { signal }).catch((error) =>
+        error.code === "NOT_FOUND" ? null : Promise.reject(error),
+      ),
       call("History", { id, page_size: VERSIONS + 1 }, { signal }),
     ]);
     const nodes = fact ? await markdownTree(fact.text, signal) : [];
@@ -35,14 +42,27 @@ export async function showFact(parent, id, listHref, signal) {
     // Most changes are to other facts, and redrawing would lose the reader's selection.
     const shown = JSON.stringify([id, fact?.path, versions[0]?.change, versions.length, fact?.text.length]);
     if (parent.firstChild?.dataset.shown === shown) return;
-    fill(parent,
+    fill(
+      parent,
       h("header", { "data-shown": shown }, h("span.path", fact?.path ?? history.path), close),
-      h("p.small.quiet", fact
-        ? dotted(!fact.live && badge("Invalidated"), fact.category, fact.key && `key ${fact.key}`, fact.machine, when(fact.updated_at))
-        : badge("Removed")),
+      h(
+        "p.small.quiet",
+        fact
+          ? dotted(
+              !fact.live && badge("Invalidated"),
+              fact.category,
+              fact.key && `key ${fact.key}`,
+              fact.machine,
+              when(fact.updated_at),
+            )
+          : badge("Removed"),
+      ),
       h("div.prose", { dir: "auto" }, nodes.map(build)),
       h("h2", "History"),
-      h("ol.history", versions.slice(0, VERSIONS).map((now, index) => version(now, versions[index + 1], index))),
+      h(
+        "ol.history",
+        versions.slice(0, VERSIONS).map((now, index) => version(now, versions[index + 1], index)),
+      ),
       (versions.length > VERSIONS || history.next_page_token) &&
         h("p.small.quiet", "For older versions, run ", h("code", `memfold history ${id}`), "."),
     );

@@ -22,7 +22,8 @@ async function read(missing) {
   for (let pages = 0; missing.size && pages < MAX_PAGES; pages++) {
     const page = await call("Log", { page_token: token, page_size: pages ? 0 : 100 });
     for (const entry of page.entries) {
-      if (entry.state === "applied" && missing.delete(entry.source)) merges.set(entry.source, { ...entry, label: sourceLabel(entry) });
+      if (entry.state === "applied" && missing.delete(entry.source))
+        merges.set(entry.source, { ...entry, label: sourceLabel(entry) });
     }
     token = page.next_page_token;
     if (!token) break;
@@ -55,7 +56,11 @@ export function picture(store, merges) {
   };
   const branch = (name) => {
     const merge = merges.get(name);
-    const node = h("div.node", h("div", h("bdi", merge?.label), " ", h("span.id", shortId(name))), h("div.small.quiet", when(merge?.time)));
+    const node = h(
+      "div.node",
+      h("div", h("bdi", merge?.label), " ", h("span.id", shortId(name))),
+      h("div.small.quiet", when(merge?.time)),
+    );
     return h("li.branch", node, feeders(name));
   };
   const survivor = h("div.node.survivor", storeLink(store.name), h("div.small.quiet", count(store.live_count, "fact")));

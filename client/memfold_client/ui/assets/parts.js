@@ -17,9 +17,16 @@ export function checkbox(label, checked, changed) {
 }
 
 export const searchBox = (label, value, changed) =>
-  h("input", { type: "search", value, placeholder: label, "aria-label": label, oninput: (e) => changed(e.target.value) });
+  h("input", {
+    type: "search",
+    value,
+    placeholder: label,
+    "aria-label": label,
+    oninput: (e) => changed(e.target.value),
+  });
 
-export const disclosure = (key, summary, ...content) => h("details", h("summary", { "data-key": key }, summary), content);
+export const disclosure = (key, summary, ...content) =>
+  h("details", h("summary", { "data-key": key }, summary), content);
 
 // Shows why a load failed in place of its content, unless a newer load took over.
 export function showFailure(parent, error) {

@@ -29,25 +29,39 @@ const ROWS = {
 
 function cell(values, others, key) {
   const common = (value) => others.includes(value);
-  const line = (value) => h("div", { dir: "auto" }, common(value) ? h("mark.same", { title: "Both have this" }, value) : value);
+  const line = (value) =>
+    h("div", { dir: "auto" }, common(value) ? h("mark.same", { title: "Both have this" }, value) : value);
   const sorted = values.toSorted((a, b) => common(b) - common(a));
   const rest = sorted.slice(SAMPLE);
-  return h("td",
+  return h(
+    "td",
     values.length ? sorted.slice(0, SAMPLE).map(line) : h("span.quiet", "None"),
     rest.length > 0 && disclosure(key, `${rest.length} more`, rest.map(line)),
   );
 }
 
 function evidence(source, target, key) {
-  const side = (role, store) => h("th", { scope: "col" }, h("span.role", role), storeLink(store.name, `${key} ${store.name}`));
+  const side = (role, store) =>
+    h("th", { scope: "col" }, h("span.role", role), storeLink(store.name, `${key} ${store.name}`));
   const rows = Object.entries(ROWS).map(([name, read]) => {
     const [left, right] = [read(source), read(target)];
     // Equal counts are chance, not evidence.
     const [toLeft, toRight] = name === "Facts" ? [[], []] : [right, left];
-    return left.length + right.length > 0 &&
-      h("tr", h("th", { scope: "row" }, name), cell(left, toLeft, `${key} ${name} left`), cell(right, toRight, `${key} ${name} right`));
+    return (
+      left.length + right.length > 0 &&
+      h(
+        "tr",
+        h("th", { scope: "row" }, name),
+        cell(left, toLeft, `${key} ${name} left`),
+        cell(right, toRight, `${key} ${name} right`),
+      )
+    );
   });
-  return h("table.evidence", h("thead", h("tr", h("td"), side("Merge this", source), side("Into this, which stays", target))), h("tbody", rows));
+  return h(
+    "table.evidence",
+    h("thead", h("tr", h("td"), side("Merge this", source), side("Into this, which stays", target))),
+    h("tbody", rows),
+  );
 }
 
 function effects(preview, target, key) {
@@ -62,7 +76,11 @@ function effects(preview, target, key) {
   return [
     h("p", distinct(sentences).join(" ")),
     renamed.length > 0 &&
-      disclosure(`${key} renamed`, `${count(renamed.length, "file is", "files are")} kept under a new name`, renamed.map((path) => h("div.path", path))),
+      disclosure(
+        `${key} renamed`,
+        `${count(renamed.length, "file is", "files are")} kept under a new name`,
+        renamed.map((path) => h("div.path", path)),
+      ),
   ];
 }
 
@@ -73,14 +91,19 @@ const merging = new Map();
 // `swapped` holds the keys of the pairs that the user has turned round.
 export function proposalCard(proposal, { swapped, merge, signal }) {
   const key = `${proposal.source} ${proposal.target}`;
-  const card = h("article.card.proposal", { "aria-label": `${storeText(proposal.source_evidence)} and ${storeText(proposal.target_evidence)}` });
+  const card = h("article.card.proposal", {
+    "aria-label": `${storeText(proposal.source_evidence)} and ${storeText(proposal.target_evidence)}`,
+  });
 
   function draw() {
     const sides = [proposal.source_evidence, proposal.target_evidence];
     const [source, target] = swapped.has(key) ? sides.reverse() : sides;
     const direction = `${source.name} ${target.name}`;
     const known = previews.get(direction);
-    const outcome = h("div.outcome", known ? effects(known.preview, target, key) : h("p.quiet", "Working out what the merge would do…"));
+    const outcome = h(
+      "div.outcome",
+      known ? effects(known.preview, target, key) : h("p.quiet", "Working out what the merge would do…"),
+    );
     const swap = () => {
       if (!swapped.delete(key)) swapped.add(key);
       draw();
@@ -96,10 +119,18 @@ export function proposalCard(proposal, { swapped, merge, signal }) {
         state.replaceWith(...actions());
       }
     };
-    const actions = () => [button("Swap direction", swap, { key: `${key} swap` }), button("Merge", run, { style: ".primary", key: `${key} merge` })];
-    fill(card,
-      h("header",
-        badge(proposal.confidence === "certain" ? "Certain" : `${capital(proposal.confidence)} confidence`, TONES[proposal.confidence]),
+    const actions = () => [
+      button("Swap direction", swap, { key: `${key} swap` }),
+      button("Merge", run, { style: ".primary", key: `${key} merge` }),
+    ];
+    fill(
+      card,
+      h(
+        "header",
+        badge(
+          proposal.confidence === "certain" ? "Certain" : `${capital(proposal.confidence)} confidence`,
+          TONES[proposal.confidence],
+        ),
         h("span.small.quiet", JUDGES[proposal.judged_by] ?? `Judged by ${proposal.judged_by}`),
         h("p.reason", { dir: "auto" }, capital(proposal.reason)),
       ),

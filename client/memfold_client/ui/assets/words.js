@@ -17,7 +17,10 @@ const needsId = (store) => store.label && store.handle !== store.label && store.
 const labelOf = (store) => store.label || shortId(store.name);
 
 export const storeText = (store) => labelOf(store) + (needsId(store) ? ` (${shortId(store.name)})` : "");
-export const storeName = (store) => [h("bdi", labelOf(store)), needsId(store) && [" ", h("span.id", shortId(store.name))]];
+export const storeName = (store) => [
+  h("bdi", labelOf(store)),
+  needsId(store) && [" ", h("span.id", shortId(store.name))],
+];
 
 export function storeLink(name, key = name) {
   const store = live.stores.get(name);
