@@ -101,7 +101,12 @@ class Machine:
         return lookup.find_store(self.replica.view, reference.name)
 
     def problems(self) -> list[api.Problem]:
-        found = [*self.failures.values(), *self.identities.problems, *self.claude.problems(), *status.problems(self.replica)]
+        found = [
+            *self.failures.values(),
+            *self.identities.problems,
+            *self.claude.problems(),
+            *status.problems(self.replica),
+        ]
         try:
             found += [*self.carrier.problems(), *self.listener.problems, *self.search.problems()]
             self.settings.sync_dir()
