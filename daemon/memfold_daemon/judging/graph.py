@@ -1,6 +1,6 @@
 """Builds an ONNX graph from the safetensors weights of a DeBERTa-v3 sequence classifier, without torch.
 
-The graph reads one unpadded sequence, so a result never depends on what else is being judged. Weights are 8-bit.
+The graph reads one unpadded sequence, so a result never depends on what else is being judged. Weights take a byte.
 """
 
 from collections.abc import Mapping
@@ -132,19 +132,12 @@ class _Classifier:
         return self.op("Gemm", state, *self._parameters(name), transB=1)
 
     def _linear(self, state: str, name: str) -> str:
-        import os
-        mode = os.environ.get("JQ", "u8")
-        if mode == "f" or (mode.endswith("x") and name.endswith("output.dense") and "attention" not in name):
-            return self._exact_linear(state, name)
         weight, bias = self._parameters(name)
-        rows, scales = _quantize(weight, 63 if mode.startswith("s7") else 127)
+        # Seven bits, because with eight the product saturates on x86 processors without VNNI.
+        rows, scales = _quantize(weight, 63)
         small, scale, zero = (f"n{len(self.nodes)}{part}" for part in ("", "s", "z"))
         self.nodes.append(helper.make_node("DynamicQuantizeLinear", [state], [small, scale, zero]))
-        if mode.startswith("s7"):
-            product = self.op("MatMulInteger", small, rows.T, zero)
-        else:
-            # Unsigned weights, because the signed product saturates on x86 processors without VNNI.
-            product = self.op("MatMulInteger", small, (rows.T.astype(np.int16) + 128).astype(np.uint8), zero, np.uint8(128))
+        product = self.op("MatMulInteger", small, rows.T, zero)
         scaled = self.op("Mul", self.op("Cast", product, to=TensorProto.FLOAT), self.op("Mul", scale, scales))
         return self.op("Add", scaled, bias)
 

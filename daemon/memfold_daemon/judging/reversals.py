@@ -29,6 +29,14 @@ class Reversal:
     explicit: bool
     names_predecessor: bool
 
+    @property
+    def words(self) -> str:
+        """In lower case, those that whatever it takes back must have."""
+        # Characters of a script without spaces are tokens of their own, and are put together again.
+        terms = self.subject + _terms(self.claim)
+        ends = [-1, *(token.end for token in terms)]
+        return "".join(" " * (token.start != end) + token.form for end, token in zip(ends, terms, strict=False)).lower()
+
 
 _MOVED = "switched|moved|migrated|changed|upgraded|downgraded|transitioned"
 _QUIT = "stopped|stop|quit|quits|gave up|given up|ceased|dropped|abandoned|ditched|retired|discontinued|removed"
@@ -79,7 +87,10 @@ _PEOPLE = frozenset(map(stem, lexicon.words("user i he she")))
 _HABITS = frozenset(
     map(stem, lexicon.words("drink eat play run host always usually all day morning afternoon evening night daily"))
 )
-_MAX_OTHER_WORDS = 4
+# How much more a sentence may say, and still be what is taken back.
+MAX_OTHER_WORDS = 4
+# How near it must be to a reversal that does not say what it takes back.
+MIN_COSINE = 0.5
 
 
 def reversal(said: Sentence) -> Reversal | None:
@@ -113,13 +124,15 @@ def reach(taken: Reversal, other: Sentence, cosine: float | None) -> Reach:
     rest = [word for word in said if word not in wanted and word not in _HABITS]
     if not taken.names_predecessor:
         # "We switched to pnpm" does not say from what, so the other must name one choice of the same kind.
-        related = claim or (cosine or 0) >= 0.5
+        related = claim or (cosine or 0) >= MIN_COSINE
         chooses = not lexicon.CHOOSINGS.isdisjoint(other.wording) or claim or taken.subject
         return Reach.SOME if related and chooses and len(rest) == 1 else Reach.NOTHING
-    if not claim or len(rest) > _MAX_OTHER_WORDS or _is_history(other) or _turned(taken.claim, other.tokens):
+    if not claim or len(rest) > MAX_OTHER_WORDS or _is_history(other) or _turned(taken.claim, other.tokens):
         return Reach.NOTHING
-    if taken.subject and (said[: len(taken.subject)] != wanted[: len(taken.subject)] or "'s" in other.wording) and (
-        rest or said.index(wanted[0]) > said.index(claim[-1].stem)
+    if (
+        taken.subject
+        and (said[: len(taken.subject)] != wanted[: len(taken.subject)] or "'s" in other.wording)
+        and (rest or said.index(wanted[0]) > said.index(claim[-1].stem))
     ):
         return Reach.NOTHING  # It is about someone else.
     in_order = [word for word in said if word in wanted] == wanted

@@ -75,7 +75,9 @@ def _fixed(sentence: Sentence) -> Counter[str]:
 def _keeps_details(a: Sentence, b: Sentence) -> bool:
     """Every number, identifier and name of `a` is in `b`."""
     kept = Counter(token.stem if token.kind is Kind.NUMBER else token.form for token in b.tokens)
-    needed = Counter(token.stem if token.kind is Kind.NUMBER else token.form for token in a.tokens if token.kind in DETAILS)
+    needed = Counter(
+        token.stem if token.kind is Kind.NUMBER else token.form for token in a.tokens if token.kind in DETAILS
+    )
     first = a.tokens[0]
     # A capital at the start may be a name's.
     return needed <= kept and (first.kind is not Kind.WORD or first.stem in b.content)

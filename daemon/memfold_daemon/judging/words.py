@@ -1,5 +1,6 @@
 """Cuts text into whole words, in any script, and reduces each to a stem."""
 
+import itertools
 import re
 import unicodedata
 
@@ -51,7 +52,22 @@ def stem(word: str) -> str:
     return word.removesuffix("e") if len(word) > 3 else word
 
 
-def topic_words(text: str) -> list[str]:
+class Vocabulary(dict[str, tuple[int, ...]]):
+    """Numbers the stems that it meets, from 0. It maps each run of characters between spaces to its stems' numbers."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def topic(self, text: str) -> frozenset[int]:
+        """What a lower-case text is about."""
+        return frozenset(itertools.chain.from_iterable(map(self.__getitem__, text.split())))
+
+    def __missing__(self, run: str) -> tuple[int, ...]:
+        self[run] = found = tuple(self._numbers.setdefault(word, len(self._numbers)) for word in _topic_words(run))
+        return found
+
+
+def _topic_words(text: str) -> list[str]:
     """The stems that say what a lower-case text is about. Pairs of characters stand in where there are no spaces."""
     if text.isascii() and (bare := text.rstrip(".,")).isalpha():
         return [] if bare in _NO_TOPIC else [stem(bare)]
