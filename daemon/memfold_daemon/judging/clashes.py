@@ -10,6 +10,7 @@ from memfold_daemon.judging import lexicon
 from memfold_daemon.judging.sameness import MAX_TOKENS, Question, question
 from memfold_daemon.judging.sentences import Sentence, sentence
 from memfold_daemon.judging.tokens import CONTENT, DETAILS, Kind, Token
+from memfold_daemon.judging.words import is_past
 
 _MAX_VALUE = 5
 _COPULAS = lexicon.words("is are :") | lexicon.FOREIGN_COPULAS
@@ -44,7 +45,6 @@ def _claim(said: Sentence) -> list[str]:
 def _compared(said: Sentence) -> list[str]:
     """The words on either side of "over" in "tabs over spaces"."""
     terms = [token for token in said.tokens if token.kind in CONTENT or token.form in _COMPARISONS]
-    terms = [token for token in terms if token.form != "rather"]
     at = next((at for at, token in enumerate(terms[1:-1], 1) if token.form in _COMPARISONS), 0)
     return [terms[at - 1].stem, terms[at + 1].stem] if at else []
 
@@ -133,7 +133,7 @@ def _is_measure(said: Sentence, before: Sequence[Token], after: Sequence[Token])
     if before[-1].form.lower() in lexicon.LABELS:
         return False
     # What happened once with one number can happen again with another.
-    if said.english and _COPULAS.isdisjoint(said.wording) and any(token.form.endswith("ed") for token in said.tokens):
+    if said.english and _COPULAS.isdisjoint(said.wording) and any(is_past(token.form) for token in said.tokens):
         return False
     # In "Port 5432 is open" the number is part of the subject.
     opens = len(before) == 1 and before[0].form not in lexicon.CHOOSINGS and not before[0].form.endswith(("는", "은"))

@@ -64,7 +64,7 @@ class Entailment:
 
     def _is_common(self, word: str) -> bool:
         ids = self._tokenizer.encode(word, add_special_tokens=False, padding=None, truncation=None).ids
-        return len(ids) == 1 and ids[0] < _COMMON_WORDS
+        return len(ids) == 1 and (ids[0] < _COMMON_WORDS or word.endswith(("ing", "ed", "ly")))
 
 
 def _graph(config: dict[str, Any], weights: Path, cache: Path) -> bytes:

@@ -39,7 +39,8 @@ IRREGULAR = _classes(
     "keep kept, write wrote written, build built, send sent, run ran, hold held, make made, go goes went gone,"
     "take took taken, give gave given, eat ate eaten, drink drank drunk, ride rode ridden, drive drove driven,"
     "find found, choose chose chosen, break broke broken, throw threw thrown, draw drew drawn, know knew known,"
-    "show shown, begin began begun, hide hid hidden, man men, woman women, child children, use uses used using"
+    "show shown, begin began begun, hide hid hidden, man men, woman women, child children, use uses used using,"
+    "someone somebody"
 )
 
 FOREIGN_FILLERS = words(
@@ -80,9 +81,10 @@ SETTINGS = words(
     "branch manager editor level database engine framework language linter formatter runner shell theme owner lead "
     "name mode format license licence region provider bundler compiler os host user default backend timezone"
 )
-# With a preposition, these say the one place where a thing is.
+# With a preposition, these say the one place where a thing is, or whose it is.
 PLACINGS = words(
-    "live lives located stored kept written hosted deployed set defaults pinned based defined runs listens published"
+    "live lives located stored kept written hosted deployed set defaults pinned based defined runs listens published "
+    "held owned led"
 )
 CHOOSINGS = words("use uses using prefer prefers want wants")
 # What follows these is one of many.

@@ -8,7 +8,7 @@ from memfold_daemon.judging.clashes import clash
 from memfold_daemon.judging.guards import may_merge, may_supersede
 from memfold_daemon.judging.reversals import Reach, Reversal, reach, reversal
 from memfold_daemon.judging.sameness import MAX_TOKENS, Question, plainly_same, question
-from memfold_daemon.judging.sentences import Sentence, read
+from memfold_daemon.judging.sentences import Sentence, read, sentence
 from memfold_daemon.judging.statements import Ruling, Statement
 
 SKIP = Ruling("skip", "", "Nothing shows that they say the same, or that they clash.")
@@ -98,7 +98,11 @@ def _paraphrase(a: Reading, b: Reading) -> tuple[Question, ...]:
     """Sentence by sentence, because a model that reads several at once overlooks a difference in one."""
     if any(sum(len(said.tokens) for said in reading.sentences) > MAX_TOKENS for reading in (a, b)):
         return ()
-    questions = [question(x, y) for x, y in _line_up(a, b) or ()]
+    pairs = _line_up(a, b) or []
+    one, two = sorted((a.sentences, b.sentences), key=len)
+    if len(one) == 1 and len(two) == 2 and two[1].continues and not (one[0].context or two[0].context):
+        pairs = [(one[0], sentence(f"{two[0].text} {two[1].text}", two[0].english))]
+    questions = [question(x, y) for x, y in pairs]
     return tuple(filter(None, questions)) if all(questions) else ()
 
 

@@ -1,18 +1,20 @@
 """Decides whether two sentences say the same: by rule where that is plain, else whether a model may be asked."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memfold_daemon.judging import lexicon
 from memfold_daemon.judging.roles import same_roles
 from memfold_daemon.judging.sentences import Sentence, Wording
 from memfold_daemon.judging.tokens import DETAILS, Kind, Token
-from memfold_daemon.judging.words import stem
+from memfold_daemon.judging.words import is_past, stem
 
 # Two sentences of this length fill the model's window.
 MAX_TOKENS = 55
 _MAX_NEW_WORDS = 3
 _TERMS = frozenset(map(stem, lexicon.TERMS))
+# They turn a word round, which the model overlooks.
+_PREFIXES = ("un", "de", "dis", "non", "in", "re")
 _PAST = frozenset(("was", "were", "did", "had"))
 _AUXILIARIES = lexicon.COPULAS | {"get", "gets", "has", "have"}
 
@@ -55,6 +57,8 @@ def question(a: Sentence, b: Sentence) -> Question | None:
     """None if the two must not count as the same, whatever a model says."""
     if not (a.english and b.english) or max(len(a.tokens), len(b.tokens)) > MAX_TOKENS:
         return None
+    texts = a.text, b.text
+    a, b = _abbreviated(a, b), _abbreviated(b, a)
     only_a, only_b = a.content - b.content, b.content - a.content
     if max(len(only_a), len(only_b)) > _MAX_NEW_WORDS or len(a.content & b.content) < max(len(only_a), len(only_b), 1):
         return None
@@ -62,10 +66,25 @@ def question(a: Sentence, b: Sentence) -> Question | None:
         return None
     if (only_a | only_b) & _TERMS and only_a and only_b:
         return None
+    if any(prefix + x == y or prefix + y == x for x in only_a for y in only_b for prefix in _PREFIXES):
+        return None
     if _changes_tense(a, b) or _changes_tense(b, a) or not same_roles(a.tokens, b.tokens):
         return None
     exchanged = [token.form for token in a.tokens + b.tokens if token.stem in only_a | only_b]
-    return Question(a.text, b.text, tuple(exchanged) if only_a and only_b else ())
+    return Question(*texts, tuple(exchanged) if only_a and only_b else ())
+
+
+def _abbreviated(said: Sentence, other: Sentence) -> Sentence:
+    """With the other's "PR" in place of "pull request"."""
+    for short in other.tokens:
+        if short.kind is Kind.CODE and short.form.isupper() and len(short.form) > 1 and short.stem not in said.content:
+            initials = "".join(
+                token.form[0] if token.kind in (Kind.WORD, Kind.NAME) and token.stem not in other.content else " "
+                for token in said.tokens
+            )
+            if (at := initials.find(short.form.lower())) >= 0:
+                return replace(said, tokens=(*said.tokens[:at], short, *said.tokens[at + len(short.form) :]))
+    return said
 
 
 def _fixed(sentence: Sentence) -> Counter[str]:
@@ -90,5 +109,5 @@ def _changes_tense(past: Sentence, present: Sentence) -> bool:
         return True
     if here & _AUXILIARIES:
         return False
-    gone = {token.stem for token in past.tokens if token.form.endswith("ed") and token.form not in there}
+    gone = {token.stem for token in past.tokens if is_past(token.form) and token.form not in there}
     return any(token.stem in gone and not token.form.endswith("ing") for token in present.tokens)

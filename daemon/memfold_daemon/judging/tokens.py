@@ -45,8 +45,9 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"[-~$v]?\d[\d.,:/-]*\+?")
-_CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not"}
-_CONTRACTION = re.compile(r"\b(?:can't|cannot|won't)\b|n't\b", re.IGNORECASE)
+_SPELLINGS = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not", "rather than": "instead of"}
+_SPELLING = re.compile(r"\b(?:can't|cannot|won't|rather than)\b|n't\b", re.IGNORECASE)
+_PREFERENCE = re.compile(r"(\b[Pp]refers?(?: \S+){1,3}) over\b")
 _LOWER_WORD = re.compile(r"(?<![\w`./-])[^\W\d_]+(?![\w`/-])")
 _ENGLISH = (lexicon.FILLERS | lexicon.PREPOSITIONS | lexicon.NEGATIONS | set(lexicon.PIVOTS)) - {"a", "as", "do", "no"}
 _SMALL = lexicon.FILLERS | _ENGLISH | {"no"}
@@ -65,8 +66,9 @@ _KNOWN = _ENGLISH | lexicon.FOREIGN_ARTICLES - {"a", "as"} | {"nous"}
 
 
 def spell_out(text: str) -> str:
-    """Without contracted negations."""
-    return _CONTRACTION.sub(lambda match: _CONTRACTIONS[match[0].lower()], text)
+    """With one spelling for negations, and for "instead of"."""
+    text = _SPELLING.sub(lambda match: _SPELLINGS[match[0].casefold()], text)
+    return _PREFERENCE.sub(r"\1 instead of", text)
 
 
 def tokenize(sentence: str, english: bool) -> tuple[Token, ...]:

@@ -52,6 +52,10 @@ def stem(word: str) -> str:
     return word.removesuffix("e") if len(word) > 3 else word
 
 
+def is_past(word: str) -> bool:
+    return word.endswith("ed") and not word.endswith("eed")
+
+
 class Vocabulary(dict[str, tuple[int, ...]]):
     """Numbers the stems that it meets, from 0. It maps each run of characters between spaces to its stems' numbers."""
 
