@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from memfold_daemon import lookup, status
 from memfold_daemon.claude.linking import ClaudeLinks
@@ -26,6 +26,8 @@ from memfold_sync.replica import Replica
 
 if TYPE_CHECKING:
     from memfold_daemon.consolidation.runs import Runs
+
+T = TypeVar("T")
 
 
 class Machine:
@@ -86,6 +88,14 @@ class Machine:
         if reference.WhichOneof("by") in ("remote", "pin"):
             return self.identities.find_elsewhere(reference.remote, reference.pin)
         return lookup.find_store(self.replica.view, reference.name)
+
+    def read(self, reference: api.StoreRef, reader: Callable[[str], T]) -> T:
+        """Reads without the lock, and again if a merge or an undo came between finding the store and reading it."""
+        while True:
+            before = self.replica.view.stores
+            result = reader(self.store_to_read(reference))
+            if self.replica.view.stores is before:
+                return result
 
     def existing_store(self, reference: api.StoreRef) -> str:
         if store := self.store_to_read(reference):

@@ -129,11 +129,11 @@ class Servicer(MemfoldServicer):
 
     @unary
     def ListFacts(self, request: api.ListFactsRequest) -> api.ListFactsResponse:
-        return facts.list_facts(self._replica.view, self._machine.store_to_read(request.store), request)
+        return self._machine.read(request.store, lambda store: facts.list_facts(self._replica.view, store, request))
 
     @unary
     def Recall(self, request: api.RecallRequest) -> api.RecallResponse:
-        return self._machine.search.recall(self._machine.store_to_read(request.store), request)
+        return self._machine.read(request.store, lambda store: self._machine.search.recall(store, request))
 
     @unary
     def ListConflicts(self, request: api.ListConflictsRequest) -> api.ListConflictsResponse:
