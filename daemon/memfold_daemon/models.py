@@ -43,9 +43,10 @@ def checksum(file: Path) -> str:
 
 def session(model: Path | bytes, threads: int = 1) -> Any:
     """An ONNX Runtime session that does not spin while idle, and gives its memory back after a batch."""
+    # Before the import: from then on it would make a device id and report to Microsoft, whatever its API is told.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = False
