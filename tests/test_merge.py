@@ -1,11 +1,13 @@
 """Merging stores, concurrent merges, and undoing them."""
 
+import os
 import threading
+import time
 
 import pytest
 
 from memfold_proto import api_pb2 as api
-from memfold_sync import names
+from memfold_sync import disk, names
 from memfold_sync.errors import Refused
 from memfold_sync.fold import journal
 from rig import area_files, checkout, converge, copy_file, deliver, put, tree
@@ -277,6 +279,43 @@ def test_a_write_through_a_file_opened_before_the_merge_is_carried_over(a):
         still_open.write("written late\n")
     a.sync()
     assert a.files(target)["knowledge/s.md"] == "About s.\nwritten late\n"
+
+
+def test_a_late_write_to_a_file_that_the_target_had_too_is_carried_over(a):
+    source, target = (a.new_store(label, {NOTES: "same\n"}) for label in "st")
+    with open(a.file(source, NOTES), "a") as still_open:
+        a.merge(source, target)
+        still_open.write("written late\n")
+    a.sync()
+    assert "same\nwritten late\n" in a.files(target).values()
+
+
+def test_a_merge_and_its_undo_move_the_files_themselves(a):
+    source, target = a.new_store("s", {"knowledge/deep/x.md": "x"}), a.new_store("t")
+    a.file(source, "knowledge/deep/x.md").chmod(0o600)
+    time.sleep(2 * disk.TICK_NS / 1e9)
+    before = a.file(source, "knowledge/deep/x.md").stat()
+    change = a.merge(source, target).change
+    assert os.path.samestat(a.file(target, "knowledge/deep/x.md").stat(), before)
+    a.undo(change)
+    assert a.file(source, "knowledge/deep/x.md").stat().st_mode == before.st_mode
+    assert (list(a.files(target)), a.log("edit") + a.log("delete")) == (["knowledge/t.md"], [])
+
+
+def test_a_save_in_the_instant_before_a_file_moves_is_an_edit_of_it(a, monkeypatch):
+    source, target = stores_on("st", a)
+    create = disk._create
+
+    def save_then_move(old, new):
+        monkeypatch.undo()
+        os.replace(put(a.root / "editor.tmp", "Saved just now.\n"), old)
+        create(old, new)
+
+    monkeypatch.setattr(disk, "_create", save_then_move)
+    change = a.merge(source, target).change
+    a.sync()
+    a.undo(change)
+    assert (a.texts(source), a.texts(target)) == (["Saved just now."], ["About t."])
 
 
 def test_a_retired_directory_stays_while_it_holds_what_cannot_be_captured(a, tmp_path):

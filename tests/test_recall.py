@@ -78,6 +78,15 @@ def test_the_model_finds_what_shares_no_word_with_the_query(a, real_model):
     assert a.machine.status().embedder == EmbedderSettings().model
 
 
+def test_the_model_runtime_s_telemetry_is_off(daemon, real_model, tmp_path):
+    (user := tmp_path / "user").mkdir()
+    one = daemon("one")
+    one.run("remember", "The cat sleeps.", "--store", "global", HOME=str(user))
+    assert one.json("recall", "feline", "--store", "global")["hits"]
+    one.stop()
+    assert list(user.rglob("*onnxruntime*")) == []
+
+
 def test_a_model_can_be_a_folder(a, real_model, tmp_path):
     put(tmp_path / "model/model.onnx", real_model.read_bytes())
     shutil.copy(models.fetch(EmbedderSettings().model, "tokenizer.json"), tmp_path / "model")
@@ -118,6 +127,18 @@ def test_recall_follows_writes_edits_arrivals_merges_and_undos(plain, b):
     plain.forget(written.id)
     assert top(plain, "zebra", target) == []
     assert [hit.live for hit in plain.recall("zebra", target, include_invalidated=True)] == [False]
+
+
+def test_a_survivor_s_index_takes_over_the_source_s(plain):
+    source = plain.new_store("s", {"x.md": "zebra one", "same.md": "zebra both", "y.md": "zebra gone", "z.md": "yak"})
+    target = plain.new_store("t", {"x.md": "zebra two", "same.md": "zebra both"})
+    assert (len(top(plain, "zebra", source)), len(top(plain, "zebra", target))) == (3, 2)
+    plain.edit(source, "knowledge/z.md", "zebra late")
+    plain.forget(plain.fact(source, "knowledge/y.md").id)
+    plain.merge(source, target)
+    plain.sync()
+    assert sorted(top(plain, "zebra", target)) == ["zebra both", "zebra late", "zebra one", "zebra two"]
+    assert top(plain, "yak", target) == []
 
 
 def test_a_long_document_is_found_by_passage_and_a_journal_by_entry(plain):

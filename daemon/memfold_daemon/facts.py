@@ -40,7 +40,7 @@ def remember(replica: Replica, home: str, request: api.RememberRequest) -> api.W
     path = f"{names.KNOWLEDGE}{now:%Y%m%d-%H%M%S}{now.microsecond // 1000:03}-{secrets.token_hex(4)}.md"
     fields = {"created_at": markdown.format_time(now), "category": request.category, "key": request.key}
     operation = changes.version(home, path, [], pb.LIVE, markdown.render(request.text, fields))
-    with replica.writing(home, [path]):
+    with replica.writing(home, [path], new=True):
         return _write_once(replica, "remember", [operation], request.request_id)
 
 

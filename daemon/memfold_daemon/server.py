@@ -1,5 +1,6 @@
 """One daemon's life: take the lock, open the machine, serve until told to stop, close in order."""
 
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,9 @@ def serve(places: Places) -> None:
     stop, notifier = threading.Event(), Notifier()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: stop.set())
+    # Bulk work makes many objects and few cycles. At the default pace, collecting takes a fifth of its time.
+    gc.freeze()
+    gc.set_threshold(20_000)
     places.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     places.state.chmod(0o700)
     with ExitStack() as stack:

@@ -9,8 +9,9 @@ import enum
 import os
 import posixpath
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import catalog, disk, edits, names, saves
@@ -52,6 +53,8 @@ class Directory:
         self.pending: set[str] = set()
         # It lasts until the next settled pass over the whole directory.
         self.doubt = Doubt.NONE
+        # Gives the directory that files of an identity may be moved to, if any.
+        self.heir: Callable[[str], Directory | None] = lambda identity: None
         self._db, self._log, self._view, self._displaced = db, log, view, displaced
         self._records = Records(db, key)
         self._troubles: dict[str, Problem] = {}
@@ -247,19 +250,52 @@ class Directory:
             self.pending.difference_update(slots)
             # A file that is gone waits for the directory to settle. One without a record was not readable.
             ready = [p for p, status in found.items() if p not in self._troubles and (p in records) == bool(status)]
-            updated, removed = [], []
-            for path in ready:
-                if path not in wanted and (status := found[path]):
-                    with self._reporting(path):
-                        self._hold(self.tree.take(path), records[path], status)
-                        removed.append(path)
-            for folder in {posixpath.dirname(path) for path in removed}:
-                self.tree.prune(folder, keep=_STANDING_FOLDERS)
-            for path in ready:
-                if path in wanted:
-                    with self._reporting(path):
-                        updated.append(self._write(wanted[path], records.get(path), found[path]))
-            self._note(updated, removed)
+            try:
+                removed = self._remove(
+                    [(records[p], status) for p in ready if p not in wanted and (status := found[p])]
+                )
+                updated = []
+                for path in ready:
+                    if path in wanted:
+                        with self._reporting(path):
+                            updated.append(self._write(wanted[path], records.get(path), found[path]))
+                self._note(updated, removed)
+            except BaseException:
+                # The records may name files that we removed, and that must not look like the user's doing.
+                self.doubt = max(self.doubt, Doubt.CRASHED)
+                raise
+
+    def _remove(self, files: list[tuple[Record, os.stat_result]]) -> list[str]:
+        """Files that a merge or an undo sends to another store move there, which is far cheaper than copying."""
+        by_home = defaultdict(list)
+        for record, status in files:
+            if record.stamp and record.showing.parts:
+                by_home[record.showing.parts[0].home].append((record, status))
+        removed = set()
+        for home, offered in by_home.items():
+            if (heir := self.heir(home)) and heir is not self:
+                removed.update(heir._inherit(self.tree, offered))
+        for record, status in files:
+            if record.path not in removed:
+                with self._reporting(record.path):
+                    self._hold(self.tree.take(record.path), record, status)
+                    removed.add(record.path)
+        for folder in {posixpath.dirname(path) for path in removed}:
+            self.tree.prune(folder, keep=_STANDING_FOLDERS)
+        return list(removed)
+
+    def _inherit(self, giver: disk.Tree, offered: list[tuple[Record, os.stat_result]]) -> list[str]:
+        """Moves in those files that show just what is lacking here. Returns the paths that they had."""
+        records, wanted = self._load({names.slot(record.path) for record, _ in offered})
+        lacking = {Showing(file.digest, file.parts): path for path, file in wanted.items() if path not in records}
+        moved = {}
+        for record, status in offered:
+            if path := lacking.get(record.showing):
+                with suppress(OSError):
+                    stamp = self.tree.move_in(giver.at(record.path), status, path)
+                    moved[record.path] = Record(path, stamp, record.mtime_ns, record.showing, record.earlier)
+        self._note(list(moved.values()), [])
+        return list(moved)
 
     @contextmanager
     def _reporting(self, path: str) -> Iterator[None]:
@@ -280,16 +316,10 @@ class Directory:
         return Record(file.path, written.stamp, written.mtime_ns, showing, saves.remember(record, written.mtime_ns))
 
     def _note(self, updated: list[Record], removed: list[str]) -> None:
-        if not updated and not removed:
-            return
-        try:
+        if updated or removed:
             with self._db.transaction(durable=False):
                 self._records.put(updated)
                 self._records.drop(removed)
-        except BaseException:
-            # The records now name files that we removed, and that must not look like the user's doing.
-            self.doubt = max(self.doubt, Doubt.CRASHED)
-            raise
 
     def _hold(self, descriptor: int, record: Record, status: os.stat_result) -> None:
         self._displaced.hold(descriptor, status, bool(record.stamp), self._late_saver(record))

@@ -41,6 +41,11 @@ def stamp(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
+def fingerprint(status: os.stat_result) -> tuple[int, int, int]:
+    """Like a stamp, but it outlasts renaming and unlinking, which change the ctime."""
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def describe(error: OSError) -> str:
     return error.strerror or str(error)
 
@@ -140,6 +145,20 @@ class Tree:
             raise
         untouched = (status.st_mtime_ns, status.st_size) == (ours.st_mtime_ns, ours.st_size)
         return Written(stamp(status) if untouched else "", ours.st_mtime_ns, displaced)
+
+    def move_in(self, source: str, status: os.stat_result, path: str) -> str:
+        """Moves a file here, replacing none. Returns its stamp, or nothing if it was written to since `status`."""
+        target = self.at(path)
+        self.status(path)
+        try:
+            _create(source, target)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            _create(source, target)
+        with contextlib.suppress(OSError):
+            if fingerprint(moved := os.lstat(target)) == fingerprint(status):
+                return stamp(moved)
+        return ""
 
     def take(self, path: str) -> int:
         """Removes a file, and returns it still open."""

@@ -26,11 +26,6 @@ class _Held:
     save: Callable[[bytes], None]
 
 
-def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:
-    # Not disk.stamp: unlinking changes the ctime.
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 class Displaced:
     """Callers hold the database's lock."""
 
@@ -42,7 +37,7 @@ class Displaced:
 
     def hold(self, descriptor: int, status: os.stat_result, exact: bool, save: Callable[[bytes], None]) -> None:
         """`save` gets the file's bytes whenever they may differ from what `status` described."""
-        seen = _fingerprint(status) if exact else None
+        seen = disk.fingerprint(status) if exact else None
         self._held.append(_Held(descriptor, seen, status.st_mtime_ns, time.monotonic() + GRACE_SECONDS, save))
         if len(self._held) > MAX_OPEN:
             self._look(min(self._held, key=lambda held: held.mtime_ns), release=True)
@@ -52,7 +47,7 @@ class Displaced:
             self._look(held, release or held.until < time.monotonic())
 
     def _look(self, held: _Held, release: bool) -> None:
-        now = _fingerprint(os.fstat(held.descriptor))
+        now = disk.fingerprint(os.fstat(held.descriptor))
         if now != held.seen:
             held.save(disk.read_open(held.descriptor))
             held.seen = None

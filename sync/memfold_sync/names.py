@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 import unicodedata
+from functools import lru_cache
 
 GLOBAL = "global"
 PROJECT = "project-"
@@ -52,6 +53,7 @@ def folded(path: str) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", path).casefold())
 
 
+@lru_cache(maxsize=4096)
 def slot(path: str) -> str:
     """The same for all paths that may compete for a name, so that each slot can be folded alone."""
     first, slash, rest = _SUFFIX.sub("", folded(path)).partition("/")

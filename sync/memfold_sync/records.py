@@ -9,14 +9,14 @@ from memfold_sync.database import EACH, Database, listed
 from memfold_sync.fold.documents import Part
 
 
-class Showing(msgspec.Struct, frozen=True, array_like=True):
+class Showing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     digest: str
     parts: tuple[Part, ...]
     # Whether this came from a save that was taken for a stale buffer's.
     stale: bool = False
 
 
-class Record(msgspec.Struct, frozen=True, array_like=True):
+class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
     path: str
     # The file's stamp when it was last known to hold this. Empty if only its bytes can tell.
     stamp: str

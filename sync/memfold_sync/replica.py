@@ -116,12 +116,12 @@ class Replica:
     # Single writes
 
     @contextmanager
-    def writing(self, identity: str, paths: Collection[str]) -> Iterator[None]:
-        """Brackets a change to a few files: hand edits of them are taken in before, and they are shown after."""
+    def writing(self, identity: str, paths: Collection[str], new: bool = False) -> Iterator[None]:
+        """Brackets a change to a few files: hand edits are taken in before, unless they are `new`, and shown after."""
         with self.db.lock:
             mirror = self._mirror(self.view.stores.holder(identity))
             intact = mirror.seal.is_intact() and not mirror.directory.doubt
-            if intact:
+            if intact and not new:
                 mirror.directory.capture(paths)
             yield
             if intact:
@@ -238,8 +238,8 @@ class Replica:
         with self.lock:
             while self._behind:
                 with self.db.lock:
-                    # Retired stores first: their last sweep may bring more for the survivors.
-                    keys = sorted(self._behind, key=self._stays)
+                    # Retired stores first and new ones last, so that files can move from the one to the other.
+                    keys = sorted(self._behind, key=lambda key: (self._stays(key), not self._mirror(key).seal.is_set()))
                 for key in keys:
                     mirror = self._mirror(key)
                     self._behind.discard(key)
@@ -320,9 +320,17 @@ class Replica:
                 )
                 if linked:
                     directory.store = self.view.stores.holder(directory.home)
+                else:
+                    directory.heir = self._heir
                 seal = Seal(key, tree, self.db) if linked else Catalog(key, tree, self.db, self.view)
                 self._mirrors[key] = _Mirror(directory, seal)
             return self._mirrors[key]
+
+    def _heir(self, identity: str) -> Directory | None:
+        """The directory of the store that holds an identity, if it is as memfold left it or has yet to be made."""
+        mirror = self._mirror(self.view.stores.holder(identity))
+        is_sound = mirror.seal.is_intact() or not mirror.seal.is_set()
+        return mirror.directory if is_sound and not mirror.directory.doubt else None
 
     def _keys(self) -> list[str]:
         """Every link, and every store that shows, has a directory, or had one when last seen."""

@@ -49,7 +49,10 @@ class Index:
         with self._lock:
             for store in [store for store in self._shelves if not self._view.shows(store)]:
                 with self._replica.db.lock:
-                    del self._shelves[store], self._stale[store]
+                    retired, survivor = self._shelves.pop(store), self._view.stores.holder(store)
+                    del self._stale[store]
+                    if survivor in self._shelves:
+                        self._stale[survivor].update(self._shelves[survivor].absorb(retired))
             return _vector_rows([self._shelf(store) for store in {*self._shelves, *also}])
 
     def wait(self, rows: Rows, progress: Progress) -> None:

@@ -61,16 +61,33 @@ class Shelf:
         packed = np.array(self._postings.get(term, ()), np.int64)
         return packed >> _COUNT_BITS, packed & _MAX_COUNT
 
+    def absorb(self, other: "Shelf") -> Collection[str]:
+        """Takes over a retired store's rows, so that its files need not be read again. Returns the slots to update."""
+        first = len(self.by_row)
+        self.by_row += other.by_row
+        self._lengths += other._lengths
+        self._vector_rows += other._vector_rows
+        self._states += other._states
+        self._gone += other._gone
+        for term, postings in other._postings.items():
+            self._postings[term].extend([posting + (first << _COUNT_BITS) for posting in postings])
+        for path, (file_id, _, digest, rows) in other.by_path.items():
+            shelved = Shelved(file_id, path, digest, range(first + rows.start, first + rows.stop))
+            self.by_row[shelved.rows.start : shelved.rows.stop] = [shelved] * len(rows)
+            if path in self.by_path:
+                self._drop(shelved)
+            else:
+                self._shelve(shelved)
+        return other._paths.keys()
+
     def update(self, slots: Collection[str]) -> None:
         files = {file.path: file for file in self._view.files(self.store, slots) if passages.is_searched(file.path)}
-        for path in (path for slot in slots for path in self._paths.pop(slot, ())):
-            old, new = self.by_path[path], files.get(path)
-            if not new or (new.id, new.digest) != (old.id, old.digest):
-                self._states[old.rows.start : old.rows.stop] = bytes(len(old.rows))
-                self._gone += len(self.by_path.pop(path).rows)
-        for path in files:
-            slot = names.slot(path)
-            self._paths[slot] = (*self._paths.get(slot, ()), path)
+        for old in [self.by_path.pop(path) for slot in slots for path in self._paths.pop(slot, ())]:
+            new = files.get(old.path)
+            if new and (new.id, new.digest) == (old.id, old.digest):
+                self._shelve(old)
+            else:
+                self._drop(old)
         fresh = [file for file in files.values() if file.path not in self.by_path]
         contents = self._view.contents([file.digest for file in fresh])
         meanings = [
@@ -78,10 +95,20 @@ class Shelf:
         ]
         self._vector_rows.extend(self._vectors.reserve(meanings))
 
+    def _shelve(self, file: Shelved) -> None:
+        slot = names.slot(file.path)
+        self.by_path[file.path] = file
+        self._paths[slot] = (*self._paths.get(slot, ()), file.path)
+
+    def _drop(self, file: Shelved) -> None:
+        self._states[file.rows.start : file.rows.stop] = bytes(len(file.rows))
+        self._gone += len(file.rows)
+
     def _add(self, file: File, content: bytes) -> list[str]:
         found = passages.split(file.path, content)
         first = len(self.by_row)
-        shelved = self.by_path[file.path] = Shelved(file.id, file.path, file.digest, range(first, first + len(found)))
+        shelved = Shelved(file.id, file.path, file.digest, range(first, first + len(found)))
+        self._shelve(shelved)
         for row, passage in enumerate(found, first):
             words = terms(f"{passage.tags} {passage.meaning}")
             for term, count in Counter(words).items():

@@ -41,7 +41,7 @@ class Blobs:
         return digest
 
 
-class Version(Struct, frozen=True, array_like=True):
+class Version(Struct, frozen=True, array_like=True, gc=False):
     clock: int
     change: str
     id: str
@@ -63,7 +63,7 @@ class Version(Struct, frozen=True, array_like=True):
         return self.clock, self.change, self.id
 
 
-class Part(Struct, frozen=True, array_like=True):
+class Part(Struct, frozen=True, array_like=True, gc=False):
     """One text of a document, and the heads that an edit of that text replaces."""
 
     home: str

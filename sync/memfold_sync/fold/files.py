@@ -16,7 +16,7 @@ from memfold_sync.fold import joins, notes
 from memfold_sync.fold.documents import Blobs, Part, Version, by_document
 
 
-class File(Struct, frozen=True, array_like=True):
+class File(Struct, frozen=True, array_like=True, gc=False):
     path: str
     id: str
     digest: str
