@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import click
@@ -43,6 +44,12 @@ def test_the_command_starts_without_any_heavy_library():
     code = "import sys; from memfold_client.cli import agents, facts, main, stores; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert set(loaded).isdisjoint({"rich", "openai", "numpy", "yaml", "filelock", "mcp", "memfold_sync"})
+
+
+def test_the_client_only_install_asks_for_the_same_versions():
+    everything = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lines = (ROOT / "client/requirements.txt").read_text().splitlines()
+    assert {line for line in lines if not line.startswith("#")} < set(everything)
 
 
 def test_the_reference_has_every_command_and_option():

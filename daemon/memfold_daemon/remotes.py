@@ -52,7 +52,7 @@ def normalize(remote: str, ssh: SshLookup = lambda address: address) -> str:
     if _is_local(host) or "@" in path:
         return ""
     path = unquote(path)
-    if not path.isprintable():
+    if not (path + address.user).isprintable():
         return ""
     if host.endswith(".visualstudio.com"):
         organization = host.partition(".")[0]

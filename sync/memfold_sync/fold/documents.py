@@ -119,7 +119,9 @@ class Document:
     def author_of(self, head: str) -> Version:
         """The version in which someone first wrote a head's text. Consolidating and undoing write none."""
         version = self.versions[head]
-        while version.homes and (replaced := self.replaced_by(version)):
+        for _ in self.versions:  # Bounded, since the versions of a malformed change may replace each other.
+            if not (version.homes and (replaced := self.replaced_by(version))):
+                break
             version = strongest(replaced)
         return next(earliest for earliest in self.versions.values() if earliest.digest == version.digest)
 
