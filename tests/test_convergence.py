@@ -160,7 +160,7 @@ class Machines(RuleBasedStateMachine):
         box = self.boxes[machine]
         box.sync()
         store = self.pick_store(box, store)
-        if fact_id := pick([fact.id for fact in box.facts(store, invalidated=True)], fact):
+        if fact_id := pick([fact.id.partition(".")[0] for fact in box.facts(store, invalidated=True)], fact):
             [change] = box.replica.log.changes_of(box.purge(fact_id).change)
             self.purged |= {(op.version.home, op.version.path, op.version.id) for op in change.operations}
 

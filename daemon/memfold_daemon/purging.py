@@ -17,6 +17,10 @@ def purge(replica: Replica, request: api.PurgeRequest) -> api.PurgeResponse:
     view = replica.view
     home, path = facts.find_document(view, request.id)
     fact_id = names.document_id(home, path)
+    if request.id.strip().lower().startswith(f"{fact_id}."):
+        raise InvalidInput(
+            f"That is one side of a conflict in {path}. A purge destroys both, and takes the id {fact_id}."
+        )
     if request.id.strip().lower() != fact_id:
         raise InvalidInput(f"A purge is permanent, so it takes a whole id: {fact_id} is {path}.")
     if not request.confirmed:
