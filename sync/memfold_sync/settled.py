@@ -8,7 +8,8 @@ from memfold_sync.database import EACH, Database, listed
 
 USER = "user"
 # For each identity. Past this the oldest are judged again, except those that a user settled.
-MAX_PAIRS = 500_000
+# It is above the links of 100,000 facts, the default scan limit, or such a store could never converge.
+MAX_PAIRS = 1_500_000
 
 
 class Pair(NamedTuple):

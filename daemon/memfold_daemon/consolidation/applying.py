@@ -25,7 +25,9 @@ def apply(replica: Replica, store: str, clusters: Sequence[Cluster], progress: P
     """Sets each cluster's outcome. Returns the run's id, or "" if nothing was written."""
     run = new_id()
     with replica.lock:
-        replica.reconcile_store(store, progress)
+        # A skip that misses a fresh edit does no harm, since it is settled for the old text only.
+        if any(cluster.absorbed for cluster in clusters):
+            replica.reconcile_store(store, progress)
         skips = []
         for done, cluster in enumerate(clusters):
             progress("Applying", done, len(clusters))

@@ -1,6 +1,7 @@
 """The facts that a consolidation reads, and the clusters that it makes of them."""
 
 import heapq
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -62,8 +63,8 @@ def pair_key(a: File, b: File) -> tuple[str, str, str]:
     return a.id, b.id, names.digest(f"{a.digest}{b.digest}".encode())[:16]
 
 
-def read(view: View, store: str, limit: int, include_reflection: bool) -> tuple[list[Member], bool]:
-    """The newest live facts, in order of id, and whether the limit left any unread."""
+def read(view: View, store: str, limit: int, known: Iterable[Member]) -> tuple[list[Member], bool]:
+    """The newest live facts, in order of id, and whether any were left unread. `known` ones are not parsed again."""
     conflicted = {file.id.partition(".")[0] for _, file in view.conflicts()}
     files = [
         file
@@ -72,10 +73,12 @@ def read(view: View, store: str, limit: int, include_reflection: bool) -> tuple[
     ]
     chosen = heapq.nlargest(limit, files, key=lambda file: (file.updated_ms, file.id)) if len(files) > limit else files
     chosen = sorted(chosen, key=lambda file: file.id)
-    notes = map(markdown.parse, view.contents([file.digest for file in chosen]))
-    members = [
-        Member(file, note)
-        for file, note in zip(chosen, notes, strict=True)
-        if note.text and (include_reflection or note.category.strip().casefold() != "reflection")
-    ]
-    return members, len(files) > limit
+    by_file = {member.file: member for member in known}
+    new = [file for file in chosen if file not in by_file]
+    for file, content in zip(new, view.contents([file.digest for file in new]), strict=True):
+        by_file[file] = Member(file, markdown.parse(content))
+    return [by_file[file] for file in chosen], len(files) > limit
+
+
+def is_judged(member: Member, include_reflection: bool) -> bool:
+    return bool(member.note.text) and (include_reflection or member.note.category.strip().casefold() != "reflection")

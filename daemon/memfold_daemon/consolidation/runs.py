@@ -20,6 +20,7 @@ from memfold_sync.log import new_id
 from memfold_sync.replica import Replica
 
 _MAX_PLANS = 4
+_MAX_ANSWERS = 100_000
 
 
 @dataclass
@@ -36,6 +37,14 @@ class Runs:
         self._replica, self._view, self._search, self._judges = replica, replica.view, search, judges
         self._lock = threading.Lock()
         self._plans: dict[str, Plan] = {}
+        # What the next run need not work out again.
+        self._last_read: list[Member] = []
+        self._answers: dict[int, bool] = {}
+        replica.on_purge.append(self._forget_content)
+
+    def _forget_content(self) -> None:
+        with self._lock:
+            self._plans, self._last_read = {}, []
 
     def consolidate(self, store: str, request: api.ConsolidateRequest, progress: Progress) -> api.ConsolidateResponse:
         if request.scan_limit > members.MAX_SCAN_LIMIT:
@@ -96,6 +105,7 @@ class Runs:
     ) -> Plan:
         view = self._view
         judge, engine = self._judges()
+        judge.answers = self._answers = self._answers if len(self._answers) < _MAX_ANSWERS else {}
         summary = api.ConsolidateResponse(store=store, judge=engine.name if engine else judge.name, cost=api.Cost())
         if not store:
             return Plan(summary)
@@ -103,7 +113,9 @@ class Runs:
         progress("Reading facts", 0, 0)
         self._replica.reconcile_store(store)
         limit = request.scan_limit or members.DEFAULT_SCAN_LIMIT
-        facts, summary.truncated = members.read(view, store, limit, request.include_reflection)
+        read, summary.truncated = members.read(view, store, limit, self._last_read)
+        self._last_read = read
+        facts = [member for member in read if members.is_judged(member, request.include_reflection)]
         summary.scanned = len(facts)
         closed = {(p.a, p.b, p.fingerprint, p.judge) for p in view.settled.pairs(view.stores.held(store))}
 

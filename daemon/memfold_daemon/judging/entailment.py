@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,11 @@ class Entailment:
             if "entailment" not in labels:
                 raise ValueError("it has no label `entailment`")
             self._label = labels["entailment"]
-            self._session = models.session(_graph(config, models.fetch(model, "model.safetensors"), cache))
-            self._tokenizer = Tokenizer.from_file(str(models.fetch(model, "tokenizer.json"))).compile()
+            weights, vocabulary = (models.fetch(model, name) for name in ("model.safetensors", "tokenizer.json"))
+            with ThreadPoolExecutor(1) as pool:
+                tokenizer = pool.submit(lambda: Tokenizer.from_file(str(vocabulary)).compile())
+                self._session = models.session(_graph(config, weights, cache))
+                self._tokenizer = tokenizer.result()
         except models.ModelUnavailable:
             raise
         except Exception as error:  # Each of four libraries has its own errors for a file that it cannot read.
@@ -72,7 +76,7 @@ def _graph(config: dict[str, Any], weights: Path, cache: Path) -> bytes:
     status = weights.stat()
     source = f"{_GRAPH_VERSION} {weights.resolve()} {status.st_size} {status.st_mtime_ns} {config}"
     path = cache / f"entailment-{hashlib.sha256(os.fsencode(source)).hexdigest()[:16]}.graph"
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), path.open("rb", buffering=0) as file:
         checksum, graph = file.read(4), file.read()
         if graph and checksum == zlib.crc32(graph).to_bytes(4):
             return graph

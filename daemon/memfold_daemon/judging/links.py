@@ -4,6 +4,7 @@ Each statement chooses a bounded number of others, so the links grow no faster t
 """
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -25,6 +26,8 @@ MAX_CHOSEN = 5
 _MAX_SEARCHED = 500
 # Of reversals that do not say what they take back, newest first. Each is compared with every vector.
 _MAX_VAGUE = 256
+# A line that starts in lower case goes on from the one before.
+_PARAGRAPH_END = re.compile(r"\n(?![a-z])")
 
 
 def find_links(statements: Sequence[Statement], vectors: Matrix | None, progress: Progress = no_progress) -> list[Link]:
@@ -72,7 +75,7 @@ def _namesakes(statements: Sequence[Statement], texts: Sequence[str]) -> Iterato
 
 def _taken_back(text: str) -> Iterator[str]:
     """For each reversal in the text, the words for what is no longer so."""
-    for paragraph in text.split("\n\n"):
+    for paragraph in _PARAGRAPH_END.split(text):
         if reversals.CUE.search(plain(paragraph).lower()):
             yield from (found.words for said in read(paragraph) if (found := reversals.reversal(said)))
 
