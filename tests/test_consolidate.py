@@ -297,3 +297,11 @@ def test_the_command_asks_and_no_answer_is_no(daemon):
     assert (cluster["verdict"], cluster["outcome"]) == ("merge", "applied")
     assert "0 candidates" in one.run(*command).stdout
     assert [hit["id"] for hit in one.json("recall", "deploy", "--store", "global")["hits"]] == [cluster["survivor"]]
+
+
+def test_a_purge_leaves_no_plan_that_holds_the_text(a):
+    old, _ = write(a, SAME, SAME)
+    plan = a.consolidate("global")
+    a.purge(old)
+    with pytest.raises(NotFound):
+        a.apply(plan)

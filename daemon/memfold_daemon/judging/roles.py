@@ -106,6 +106,8 @@ def _is_harmless_move(first: tuple[_Place, _Place], second: tuple[_Place, _Place
     (x, x_there), (y, y_there) = first, second
     if any(token.kind in CONTENT for token in x.lead + y_there.lead):
         return False  # A word may have taken the place of one that was left out.
+    if all(any(token.kind in CONTENT for token in place.lead) for place in (y, x_there)):
+        return False  # "A manages B" against "B controls A"
     between, between_there = {token.form for token in y.lead}, {token.form for token in x_there.lead}
     if "and" in between & between_there:
         return False
