@@ -26,7 +26,7 @@ PREPOSITIONS = words("of in on at to for from by with into onto through via usin
 PIVOTS = _classes(
     "all every each, some, any, most, only, or, but, if when whenever, unless, except, before, after, until, since,"
     "while during, because, must, should, can may, could might, will, would, always, usually often, sometimes,"
-    "rarely, more, less fewer, least, above, below, over, under, up, down, off, out, first, last, then, again,"
+    "rarely, more, less fewer, least, above, below, over, under, off, out, first, last, then, again,"
     "both, other, same, he him his, she her, i me my, against, between, behind, too, almost"
 )
 NUMBERS = {
@@ -68,7 +68,7 @@ EXCLUSIVE = _classes(f"{_SEQUENCE}, {_PERIODS}, enable disable, ascending descen
 EXCLUSIVE_STATES = _classes(
     "enabled disabled, on off, true false, allowed forbidden banned, required optional, public private, dark light,"
     "long short, open closed, tabs spaces, synchronous asynchronous, verbose concise, mutable immutable,"
-    "automatic manual, activé désactivé, ativado desativado"
+    "up down, automatic manual, activé désactivé, ativado desativado"
 )
 UNITS = words("ms s second seconds minute minutes hour hours day days week weeks month months year years kb mb gb tb %")
 # A number after one of these says which thing is meant, not what its value is.

@@ -15,6 +15,7 @@ _MAX_NEW_WORDS = 3
 _TERMS = frozenset(map(stem, lexicon.TERMS))
 # They turn a word round, which the model overlooks.
 _PREFIXES = ("un", "de", "dis", "non", "in", "re")
+_STATES = {stem(word): group for word, group in lexicon.EXCLUSIVE_STATES.items()}
 _PAST = frozenset(("was", "were", "did", "had"))
 _AUXILIARIES = lexicon.COPULAS | {"get", "gets", "has", "have"}
 
@@ -66,12 +67,18 @@ def question(a: Sentence, b: Sentence) -> Question | None:
         return None
     if (only_a | only_b) & _TERMS and only_a and only_b:
         return None
-    if any(prefix + x == y or prefix + y == x for x in only_a for y in only_b for prefix in _PREFIXES):
+    if any(_are_opposed(x, y) for x in only_a for y in only_b):
         return None
     if _changes_tense(a, b) or _changes_tense(b, a) or not same_roles(a.tokens, b.tokens):
         return None
     exchanged = [token.form for token in a.tokens + b.tokens if token.stem in only_a | only_b]
     return Question(*texts, tuple(exchanged) if only_a and only_b else ())
+
+
+def _are_opposed(x: str, y: str) -> bool:
+    if x in _STATES and _STATES[x] == _STATES.get(y):
+        return True
+    return any(prefix + x == y or prefix + y == x for prefix in _PREFIXES)
 
 
 def _abbreviated(said: Sentence, other: Sentence) -> Sentence:
