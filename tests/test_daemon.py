@@ -177,7 +177,7 @@ def test_every_command_prints_something_readable(one, tmp_path):
         (["forget", fact], "memfold undo"),
         (["history", fact], "(forgotten)"),
         (["list", "--include-invalidated"], "(invalidated)"),
-        (["import", tmp_path / "notes", "--label", "notes"], "1 file into notes"),
+        (["import", tmp_path / "notes", "--label", "notes"], "1 file (markdown) into notes"),
         (["stores", "label", "notes", "old notes"], "old notes"),
         (["merge-scan", "--explain", "shop", "old"], "Not proposed"),
         (["merge", "old", "shop", "--dry-run"], "Would merge 1 file"),

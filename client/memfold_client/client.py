@@ -72,11 +72,15 @@ class Client:
             )
             self._channel = grpc.secure_channel(f"dns:///{given.address.strip()}", tls, [*_OPTIONS, *_REMOTE_OPTIONS])
         else:
-            if start:
-                launch.start(self.home)
+            self.revive()
             target = f"unix:{quote(os.fsencode(self.home.socket))}"
             self._channel = grpc.insecure_channel(target, [*_OPTIONS, ("grpc.default_authority", "localhost")])
         self.stub = MemfoldStub(self._channel)
+
+    def revive(self) -> None:
+        """Starts the daemon if it is not running, unless this client is remote or was told not to."""
+        if self._starts:
+            launch.start(self.home)
 
     def reference(self, store: Store) -> api.StoreRef:
         if self.remote and not isinstance(store, str):
@@ -94,8 +98,7 @@ class Client:
             except MemfoldError as error:
                 if error.code != "UNAVAILABLE":
                     raise
-            if self._starts:
-                launch.start(self.home)
+            self.revive()
             time.sleep(pause)
         return _call(method, request)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -47,13 +48,16 @@ Root = Annotated[str, Field(description="Only with several workspace roots: the 
 def build(connect: Callable[[], Client]) -> MCPServer:
     server = MCPServer("memfold", instructions=_INSTRUCTIONS, version=version("memfold"), log_level="WARNING")
 
+    connection = cache(connect)
+
     @contextmanager
     def daemon() -> Iterator[Client]:
-        """A connection for each call, so that a daemon that has stopped is started again."""
         try:
-            with connect() as client:
-                yield client
+            connection().revive()
+            yield connection()
         except MemfoldError as error:
+            if error.code == "UNAVAILABLE":
+                connection.cache_clear()  # Or the next call could fail too, while the channel backs off.
             raise ToolError(str(error)) from None
 
     @server.tool(annotations=_ADDS, structured_output=False)

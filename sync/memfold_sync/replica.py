@@ -167,16 +167,21 @@ class Replica:
 
     def unlink(self, folder: Path) -> None:
         """Takes in the folder's last edits, and leaves its files where they are."""
-        key = str(folder)
         with self.lock:
-            self.reconcile(key)
-            with self.db.transaction():
-                self.db.execute("DELETE FROM links WHERE folder = ?", key)
-                Records(self.db, key).clear()
-                self._mirrors.pop(key).seal.remove()
-                self.links = {other: identity for other, identity in self.links.items() if other != key}
-                self._behind.discard(key)
+            self.reconcile(str(folder))
+            self.cut(str(folder))
             self.catch_up()
+
+    def cut(self, folder: str) -> None:
+        """Ends a link, if there is one, without a last look at the folder."""
+        with self.lock, self.db.transaction():
+            if folder in self.links:
+                self.db.execute("DELETE FROM links WHERE folder = ?", folder)
+                Records(self.db, folder).clear()
+                self._mirror(folder).seal.remove()
+                del self._mirrors[folder]
+                self.links = {other: identity for other, identity in self.links.items() if other != folder}
+                self._behind.discard(folder)
 
     def capture(self, key: str, paths: Iterable[str]) -> bool:
         """Takes in the files that a watcher named. Returns whether the directory needs `reconcile` as well."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from memfold_client.cli import output
-from memfold_client.cli.base import Group, connect, printed_json, wants_json
+from memfold_client.cli.base import Group, agrees, connect, printed_json, wants_json
 from memfold_client.errors import MemfoldError
 from memfold_proto import api_pb2 as api
 
@@ -53,7 +53,7 @@ def link_claude(yes: bool, dry_run: bool, config_dirs: tuple[str, ...]) -> None:
         plan = client.link_claude(folders, _hook_command(), dry_run=True)
         if not wants_json():
             _describe_link(plan, folders)
-        if dry_run or not _agrees():
+        if dry_run or not agrees("Go ahead?"):
             printed_json(plan)
             if not dry_run:
                 raise MemfoldError("Nothing was linked. To go ahead without the question, pass --yes.", "CANCELLED")
@@ -141,14 +141,6 @@ def _hook_command() -> list[str]:
     environment = ["env", f"MEMFOLD_HOME={Path(home).expanduser().resolve()}"] if home else []
     # -P keeps the project, which may hold anything, off the import path.
     return [*environment, sys.executable, "-P", "-m", "memfold_client", "hook"]
-
-
-def _agrees() -> bool:
-    click.echo("Go ahead? [y/N] ", nl=False, err=True)
-    answer = sys.stdin.readline()
-    if not (sys.stdin.isatty() and answer):
-        click.echo(err=True)
-    return answer.strip().lower() in ("y", "yes")
 
 
 def _describe_link(response: api.LinkClaudeResponse, config_dirs: tuple[str, ...]) -> None:

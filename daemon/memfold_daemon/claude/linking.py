@@ -38,7 +38,7 @@ class ClaudeLinks:
         # The replica is about to take in what was written while no daemon ran, perhaps by another project.
         for folder in self._look(self._ledger.linked()).values():
             if folder.path in replica.links and self._judge(folder).action in ("switch", *REFUSALS):
-                self._placer.cut_before_start(folder.path)
+                replica.cut(folder.path)
 
     def link(self, request: api.LinkClaudeRequest) -> api.LinkClaudeResponse:
         if not request.config_dirs or not request.hook_command:
@@ -188,7 +188,7 @@ class ClaudeLinks:
         self._placed = {path: placed for path, placed in self._placed.items() if path in folders}
         for config in self._ledger.linked().values():
             for path in config.holdings.keys() & self._replica.links.keys() - folders.keys():
-                self._placer.cut(path)
+                self._replica.cut(path)
 
     def _describe(self, folder: Folder, verdict: Verdict, dry_run: bool = False) -> api.MemoryFolder:
         project, stores = verdict.project, self._view.stores

@@ -1,7 +1,8 @@
 """Decides which store each memory folder shows, and links it so.
 
 Invariant: no file goes from one project's memory into another's store. In doubt a folder is left unlinked, and
-before a folder changes hands, all that it holds is in its earlier owner's store or in a store of its own.
+before a folder changes hands, all that it holds is in its earlier owner's store or in a store of its own. Links
+are cut without a last look, since the latest edits may be another project's.
 """
 
 import os
@@ -18,8 +19,6 @@ from memfold_daemon.claude.survey import Folder
 from memfold_daemon.identity import Identities, identity_from, new_identity
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, disk, names
-from memfold_sync.catalog import Seal
-from memfold_sync.records import Records
 from memfold_sync.replica import Replica
 
 # The actions that leave a folder unlinked and need the user.
@@ -118,7 +117,7 @@ class Placer:
         holding = self._ledger.holding(folder.path)
         holding = replace(holding, identity=self.owner(folder, holding))
         if verdict.action in REFUSALS:
-            self.cut(folder.path)
+            self._replica.cut(folder.path)
             holding = replace(holding, shared=verdict.sharers or holding.shared)
         elif verdict.action == "orphan":
             identity = identity_from("memory folder", self._replica.log.machine, folder.path)
@@ -139,7 +138,7 @@ class Placer:
             stores = self._view.stores
             if owner and stores.holder(owner) != stores.holder(identity):
                 if project.grew_from(holding.plain) and not stores.is_retired(owner) and len(stores.held(owner)) == 1:
-                    self.cut(folder.path)  # The agent keeps its memory, which the new store takes in.
+                    self._replica.cut(folder.path)  # The agent keeps its memory, which the new store takes in.
                 else:
                     holding = self._release(folder, holding)
             self._replica.link(Path(folder.path), identity)
@@ -149,7 +148,7 @@ class Placer:
         """Links the folder to a store that has all of its files, so that linking it onwards copies none."""
         if not self._is_all_in(folder, holding.identity):
             # Either project may have written the rest.
-            self.cut(folder.path)
+            self._replica.cut(folder.path)
             label = _label(self._view.stores.label(holding.identity), "unsorted")
             self._give_own_store(folder, new_identity(), label, holding.root)
         elif folder.path not in self._replica.links:
@@ -165,26 +164,6 @@ class Placer:
             # The path is evidence for the scan.
             roots = [pb.Operation(root=pb.Root(identity=identity, path=root))] if root else []
             self._replica.commit("label", [changes.label(identity, label), *roots])
-
-    def cut(self, folder: str) -> None:
-        """Unlinks without the last look that `Replica.unlink` takes, since the edits may be another project's."""
-        with self._replica.db.lock:
-            if self._drop(folder):
-                self._replica.unlink(Path(folder))
-
-    def cut_before_start(self, folder: str) -> None:
-        """As `cut`, for a replica that has opened no directory yet."""
-        db = self._replica.db
-        with db.transaction():
-            self._drop(folder)
-            db.execute("DELETE FROM links WHERE folder = ?", folder)
-            Records(db, folder).clear()
-            Seal(folder, disk.Tree(Path(folder)), db).remove()
-
-    def _drop(self, folder: str) -> bool:
-        links = self._replica.links
-        self._replica.links = {other: identity for other, identity in links.items() if other != folder}
-        return folder in links
 
 
 def orphan_label(folder: Folder) -> str:
