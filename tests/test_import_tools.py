@@ -173,6 +173,12 @@ def test_mem0_users_get_a_store_each_with_times_categories_and_expiry(a, run, tm
     assert run(put(tmp_path / "list.json", json.dumps(results))).unchanged == 3
 
 
+def test_padding_and_unicode_form_make_no_other_user_or_text(a, run, tmp_path):
+    rows = [{"memory": " one ", "user_id": "zo\u00e9"}, {"memory": "two", "user_id": "zoe\u0301 "}]
+    [store] = run(put(tmp_path / "mem0.json", json.dumps({"results": rows}))).stores
+    assert a.texts(store.store) == ["one", "two"]
+
+
 def test_a_mem0_dump_of_the_default_size_may_be_cut_off(run, tmp_path):
     dump = {"results": [{"id": str(number), "memory": "x"} for number in range(20)]}
     assert "top_k" in run(put(tmp_path / "all.json", json.dumps(dump))).warnings[0]

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -63,7 +64,7 @@ class Record:
     def word(self, key: str) -> str:
         """A name or an id, which may have been saved as a number."""
         value = self.get(key)
-        return str(value) if type(value) in (int, float) else self.text(key).strip()
+        return str(value) if type(value) in (int, float) else unicodedata.normalize("NFC", self.text(key).strip())
 
     def time(self, key: str) -> datetime | None:
         value = self.get(key)

@@ -93,7 +93,8 @@ def _item(row: Row, tool: str, digest: str) -> Item:
         "imported_from": tool,
         "source_id": row.source_id,
     }
-    content = markdown.render(row.text, {**fields, **row.details})
+    # In a text of several lines, the first one's indentation may matter.
+    content = markdown.render(row.text if "\n" in row.text else row.text.strip(), {**fields, **row.details})
     # Frontmatter past its limit would be read as text.
     if len(content) - len(row.text.rstrip().encode()) > markdown.MAX_FRONTMATTER:
         raise InvalidInput(f"its fields are larger than the limit of {markdown.MAX_FRONTMATTER >> 10} KiB")
