@@ -38,15 +38,15 @@ class Search:
             self._index = self._index or Index(self._replica, settings, self._folder)
             return self._index
 
-    def close(self) -> None:
+    def close(self, save: bool = True) -> None:
         with self._lock:
             if self._index:
-                self._index.close()
+                self._index.close(save)
                 self._index = None
 
     def wipe(self) -> None:
         with self._lock:
-            self.close()
+            self.close(save=False)
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def refresh(self, progress: Progress | None = None) -> None:

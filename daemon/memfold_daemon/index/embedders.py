@@ -21,6 +21,8 @@ _MAX_TOKENS = 256
 # Larger batches fall out of the processor's cache, and are no faster.
 _BATCH_TOKENS = 512
 _MAX_THREADS = 4
+# A trickle of writes is embedded on one core, which leaves the others to the writes themselves.
+_TOKENS_FOR_A_THREAD = 8192
 _ENDPOINT_BATCH = 64
 _ENDPOINT_SECONDS = 20
 
@@ -68,7 +70,8 @@ class _Local:
             if not batches or len(tokens[batches[-1][0]]) != length or len(batches[-1]) * length >= _BATCH_TOKENS:
                 batches.append([])
             batches[-1].append(number)
-        with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
+        threads = min(_MAX_THREADS, os.cpu_count() or 1, 1 + sum(map(len, tokens)) // _TOKENS_FOR_A_THREAD)
+        with ThreadPoolExecutor(threads) as pool:
             vectors = np.concatenate(list(pool.map(lambda batch: self._run([tokens[n] for n in batch]), batches)))
         return vectors[np.argsort(np.concatenate(batches))]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from memfold_daemon.index import passages, ranking
+from memfold_daemon.index import ranking
 from memfold_daemon.index.embedders import Matrix, unit
-from memfold_daemon.index.shelf import Shelf, Shelved
+from memfold_daemon.index.shelf import Shelf
 from memfold_daemon.index.vectors import Rows, Vectors
 from memfold_daemon.settings import EmbedderSettings
 from memfold_proto import api_pb2 as api
@@ -35,10 +35,10 @@ class Index:
         with replica.db.lock:
             self._view.listeners.append(self._on_folded)
 
-    def close(self) -> None:
+    def close(self, save: bool) -> None:
         with self._replica.db.lock:
             self._view.listeners.remove(self._on_folded)
-        self.vectors.close()
+        self.vectors.close(save)
 
     def _on_folded(self, store: str, slots: Collection[str]) -> None:
         if store in self._stale:
@@ -83,36 +83,27 @@ class Index:
         with self._lock:
             shelves = [self._shelf(store) for store in stores]
             similarities = None if vector is None else self.vectors.similarities(vector, _vector_rows(shelves))
-            best: dict[tuple[str, int], tuple[Shelved, int, float]] = {}
+            best: dict[tuple[str, int], api.Hit] = {}
             for shelf, row, score in ranking.rank(shelves, query, similarities, invalidated):
                 file = shelf.by_row[row]
                 # A document counts once, with its best passage. Each entry of a journal counts by itself.
-                best.setdefault(
-                    (shelf.store, row if names.is_journal(file.path) else file.rows.start), (file, row, score)
-                )
+                if (key := (shelf.store, row if names.is_journal(file.path) else file.rows.start)) not in best:
+                    best[key] = self._hit(shelf, row, score)
                 if len(best) == limit:
                     break
-        return self._hits([(store, *found) for (store, _), found in best.items()])
+        return list(best.values())
 
-    def _hits(self, found: list[tuple[str, Shelved, int, float]]) -> list[api.Hit]:
-        files = {file.digest + file.path: file for _, file, _, _ in found}
-        contents = self._view.contents([file.digest for file in files.values()])
-        texts = {
-            key: passages.split(f.path, content) for (key, f), content in zip(files.items(), contents, strict=True)
-        }
-        labels = {store: self._view.stores.label(store) for store in {store for store, *_ in found}}
-        return [
-            api.Hit(
-                id=file.id,
-                text=texts[file.digest + file.path][row - file.rows.start].text,
-                store=store,
-                label=labels[store],
-                score=round(score, 4),
-                path=file.path,
-                live=not file.path.lower().startswith(names.SUPERSEDED),
-            )
-            for store, file, row, score in found
-        ]
+    def _hit(self, shelf: Shelf, row: int, score: float) -> api.Hit:
+        file = shelf.by_row[row]
+        return api.Hit(
+            id=file.id,
+            text=shelf.texts[row],
+            store=shelf.store,
+            label=self._view.stores.label(shelf.store),
+            score=round(score, 4),
+            path=file.path,
+            live=not file.path.lower().startswith(names.SUPERSEDED),
+        )
 
     def fact_vectors(self, store: str, files: Sequence[File], progress: Progress) -> Matrix | None:
         """One for each file: the mean of its passages'. None without an embedder."""

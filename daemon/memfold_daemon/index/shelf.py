@@ -36,6 +36,7 @@ class Shelf:
         self.store, self._view, self._vectors = store, view, vectors
         self.by_path: dict[str, Shelved] = {}
         self.by_row: list[Shelved] = []
+        self.texts: list[str] = []
         self._paths: dict[str, tuple[str, ...]] = {}
         self._states = bytearray()
         self._lengths = array("f")
@@ -65,6 +66,7 @@ class Shelf:
         """Takes over a retired store's rows, so that its files need not be read again. Returns the slots to update."""
         first = len(self.by_row)
         self.by_row += other.by_row
+        self.texts += other.texts
         self._lengths += other._lengths
         self._vector_rows += other._vector_rows
         self._states += other._states
@@ -116,4 +118,5 @@ class Shelf:
             self._lengths.append(len(words))
             self._states.append(LIVE if file.live else INVALIDATED)
             self.by_row.append(shelved)
+            self.texts.append(passage.text)
         return [passage.meaning for passage in found]

@@ -25,10 +25,12 @@ class TableFailed(Exception):
     pass
 
 
+def names(folder: Path) -> list[str]:
+    return [table.stem for table in folder.glob("*.lance")]
+
+
 def read(folder: Path, name: str) -> tuple[Keys, Matrix]:
-    """Raises TableFailed if the table is missing or damaged."""
-    if not (folder / f"{name}.lance").is_dir():
-        raise TableFailed("there is no table")
+    """Raises TableFailed if the table is damaged."""
     stream = io.BytesIO(_run("read", folder, name))
     return np.load(stream), np.load(stream)
 

@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import logging
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ class Vectors:
         self._embedder: Embedder | None = None
         self._table = ""
         self._changed = threading.Condition()
-        self._closed = False
+        self._closed, self._saves = False, True
         self._rows: dict[int, int] = {}
         self._matrix: Matrix = np.zeros((0, 0), np.float32)
         self._filled = bytearray()
@@ -52,9 +53,9 @@ class Vectors:
             threading.Thread(target=self._embed_continually, name="embedder", daemon=True).start()
             self._saver.start()
 
-    def close(self) -> None:
+    def close(self, save: bool) -> None:
         with self._changed:
-            self._closed = True
+            self._closed, self._saves = True, save
             self._changed.notify_all()
         if self.enabled:
             self._saver.join()
@@ -147,9 +148,15 @@ class Vectors:
     # Embedding
 
     def _embed_continually(self) -> None:
+        # The table and the model each take a while, so the table is read before it is known to be this model's.
+        pool = ThreadPoolExecutor(1)
+        reading = {
+            name: pool.submit(vector_table.read, self._folder, name) for name in vector_table.names(self._folder)
+        }
+        pool.shutdown(wait=False)
         while not self._closed:
             try:
-                self._embed_next(self._embedder or self._open())
+                self._embed_next(self._embedder or self._open(reading))
             except Exception as error:  # Whatever it is, recall goes on by keyword and `status` says why.
                 self._fail(error)
             with self._changed:
@@ -173,18 +180,19 @@ class Vectors:
             self._checked(embedder.embed(["Is it back?"]))
             self.failure = ""
 
-    def _open(self) -> Embedder:
+    def _open(self, reading: dict[str, Future[tuple[vector_table.Keys, Matrix]]]) -> Embedder:
         embedder = embedders.load(self.settings)
         self._table = f"vectors-{names.digest(embedder.identity.encode())[:12]}"
         try:
-            keys, vectors = vector_table.read(self._folder, self._table)
+            keys, vectors = reading[self._table].result()
             # LanceDB has no checksums, but damaged bytes do not make a unit vector.
             with np.errstate(all="ignore"):
                 sound = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 1e-3
             self._saved = len(keys) if sound.all() else 0
             self._fill(keys[sound].tolist(), vectors if self._saved else vectors[sound])
-        except vector_table.TableFailed:
+        except (KeyError, vector_table.TableFailed):
             self._saved = 0
+        reading.clear()
         self._embedder = embedder
         return embedder
 
@@ -204,7 +212,7 @@ class Vectors:
         with self._changed:
             keys, self._unsaved = self._unsaved, []
         # If appending fails, the table was damaged or deleted, and is written anew.
-        for after in dict.fromkeys([self._saved, 0]) if keys else ():
+        for after in dict.fromkeys([self._saved, 0]) if keys and self._saves else ():
             with self._changed:
                 keys = keys if after else [key for key, row in self._rows.items() if self._filled[row]]
                 vectors = self._matrix[[self._rows[key] for key in keys]]
