@@ -33,10 +33,10 @@ for start in range(0, len(vectors), size):
 """
 
 
-def semhash(vectors: Matrix, size: int, threshold: float, root: Path) -> list[tuple[int, float]]:
+def semhash(vectors: Matrix, size: int, root: Path) -> list[tuple[int, float]]:
     np.save(root / "vectors.npy", vectors)
     uv = ["uv", "run", "--quiet", "--no-project", "--isolated", "--with", "semhash", "python", "-c", SEMHASH]
-    done = subprocess.run([*uv, root / "vectors.npy", str(size), str(threshold)], check=True, stdout=subprocess.PIPE)
+    done = subprocess.run([*uv, root / "vectors.npy", str(size), str(THRESHOLD)], check=True, stdout=subprocess.PIPE)
     return [tuple(json.loads(line)) for line in done.stdout.splitlines()]
 
 
@@ -63,7 +63,7 @@ def judge(pairs: list[dict], root: Path) -> None:
             sys.exit(embedded.unavailable)
         for at, pair in enumerate(pairs):
             pair[name] = rulings[at].verdict if at in rulings else "unlinked"
-    for pair, (dropped, _) in zip(pairs, semhash(vectors, 2, THRESHOLD, root), strict=True):
+    for pair, (dropped, _) in zip(pairs, semhash(vectors, 2, root), strict=True):
         pair["semhash"] = "merge" if dropped else "skip"
 
 
@@ -111,12 +111,12 @@ def near_pairs(data: Path, root: Path) -> None:
     everything = embed((data / "sentences.txt").read_text().splitlines())
     header(
         f"Close pairs from ready vectors. Target: 3 times semhash at {THRESHOLD}, with 99% of an exact scan's pairs.",
-        *("Vectors", "Threshold", "memfold", "semhash", "Ratio", "Pairs found"),
+        *("Vectors", "Threshold", "memfold", f"semhash at {THRESHOLD}", "Ratio", "Pairs found"),
     )
     for count in 10_000, 100_000:
         vectors = everything[:count]
+        [(_, theirs)] = semhash(vectors, count, root)
         for threshold in THRESHOLD, links.MIN_COSINE:
-            [(_, theirs)] = semhash(vectors, count, threshold, root)
             ours = medians({"": lambda v=vectors, t=threshold: neighbours(v, t)}, 3)[""]
             pairs = neighbours(vectors, threshold)
             found = set(zip(pairs.a.tolist(), pairs.b.tolist(), strict=True))
