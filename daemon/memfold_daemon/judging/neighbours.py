@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memfold_daemon.judging.blas import one_thread
 from memfold_sync.batches import Progress, no_progress
 
 Matrix = NDArray[np.float32]
@@ -43,8 +44,9 @@ def neighbours(vectors: Matrix, threshold: float, limit: int = 100, progress: Pr
     times as many pairs as rows. Among many rows, about one pair in a hundred may be missed. Nothing is random.
     """
     found = [NO_PAIRS]
-    for visitors, members in _cells(vectors, threshold, progress):
-        found.append(nearest(vectors, visitors, members, threshold, limit))
+    with one_thread():
+        for visitors, members in _cells(vectors, threshold, progress):
+            found.append(nearest(vectors, visitors, members, threshold, limit))
     return strongest(joined(found), limit)
 
 
