@@ -49,12 +49,11 @@ def folder_of(path: Path, texts: Sequence[str]) -> Path:
     return path
 
 
-def shell(
+def command(
     home: Path, *arguments: object, cwd: Path | None = None, env: Mapping[str, str] | None = None, stdin: str = ""
-) -> str:
-    """Runs `memfold`, and returns what it printed."""
-    variables = {**os.environ, "MEMFOLD_HOME": str(home), **(env or {})}
-    return run([MEMFOLD, *arguments], variables, cwd, stdin)
+) -> Callable[[], str]:
+    """A call of `memfold`, ready to be timed. It returns what was printed."""
+    return partial(run, [MEMFOLD, *arguments], {**os.environ, "MEMFOLD_HOME": str(home), **(env or {})}, cwd, stdin)
 
 
 def run(line: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None, stdin: str = "") -> str:

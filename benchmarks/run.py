@@ -28,7 +28,7 @@ import syncthing  # noqa: E402
 import systems  # noqa: E402
 from bench import Bench  # noqa: E402
 from harness import header, machine, ms, row, run, scratch  # noqa: E402
-from parts import agents, cold, commands, growth, joining, memory, quality, serving, tidying  # noqa: E402
+from parts import agents, candidates, cold, commands, growth, joining, memory, quality, serving, tidying  # noqa: E402
 
 
 class Part(NamedTuple):
@@ -48,6 +48,7 @@ PARTS = {
     "endurance": Part(memory.endurance, shares_systems=True),
     "single-writes": Part(serving.after_single_writes, "mem0", shares_systems=True),
     "documents": Part(serving.documents, "mem0"),
+    "candidates": Part(candidates.from_ready_vectors, "semhash"),
     "consolidate": Part(tidying.consolidate),
     "merge": Part(tidying.merge),
     "syncthing": Part(joining.over_syncthing),

@@ -80,7 +80,7 @@ def memfold(root: Path, texts: Sequence[str]) -> Iterator[Memfold]:
     run(["git", "init", project])
     with machine(root / "home", root / "area") as client:
         pid, store = client.status().pid, client.resolve(project).store
-        make_searchable(client, client.import_path(folder_of(root / "warm", ["Loads the model."]), label="warm").store)
+        client.recall("Loads the model.", store)
         processes.wait_until_quiet(pid)
         with processes.sampling_memory(pid) as samples:
             took = seconds(lambda: make_searchable(client, client.import_path(notes, store).store))

@@ -50,9 +50,13 @@ def recall(queries: list[str]) -> list[float]:
 
 
 def embedded_share(texts: list[str]) -> float:
-    """The share of these texts' characters that comes before the tokenizer's cut."""
+    """The share of these texts' tokens that comes before the tokenizer's cut. Each line must be shorter than that."""
     tokenizer = memory.embedding_model.dense_model.model.tokenizer
-    return sum(max(end for _, end in tokenizer.encode(text).offsets) for text in texts) / sum(map(len, texts))
+
+    def count(text: str) -> int:
+        return len(tokenizer.encode(text).ids) - len(tokenizer.encode("").ids)
+
+    return sum(map(count, texts)) / sum(count(line) for text in texts for line in text.splitlines())
 
 
 if one_shot:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import Bench
-from harness import Work, folder_of, machine, medians, run, shell
+from harness import Work, command, folder_of, machine, medians, run
 from results import Beats, Row, Within
 
 _BARE = "import grpc, google.protobuf"
@@ -22,10 +22,11 @@ _PROJECT_FACTS = 20
 def hook(home: Path, project: Path, config: Path, must_answer: bool = True) -> Work:
     """Claude Code's SessionStart hook, for a linked config folder."""
     event = {"cwd": str(project), "transcript_path": str(config / "projects" / "project" / "session.jsonl")}
+    ask = command(home, "hook", cwd=project, stdin=json.dumps(event))
 
     def call() -> None:
         # It exits with 0 whatever happens.
-        if not shell(home, "hook", cwd=project, stdin=json.dumps(event)) and must_answer:
+        if not ask() and must_answer:
             raise RuntimeError("The hook gave no digest.")
 
     return call
@@ -41,22 +42,22 @@ def calls(bench: Bench) -> Iterator[Row]:
 
     def recall(size: int) -> Work:
         loaded = bench.memfold(size)
-        return lambda: shell(loaded.home, "recall", query(), cwd=loaded.project)
+        return lambda: command(loaded.home, "recall", query(), cwd=loaded.project)()
 
     with machine(home, root / "area") as client:
         client.import_path(folder_of(root / "notes", bench.corpus.facts(_PROJECT_FACTS)), project)
-        shell(home, "link", "claude", "--yes", "--config-dir", config)
+        command(home, "link", "claude", "--yes", "--config-dir", config)()
         few, hooked = str(_PROJECT_FACTS), hook(home, project, config)
         work = {("hook", few): hooked} | {("recall", f"{size:,}"): recall(size) for size in (bench.small, bench.medium)}
         for line in "status", "stores", "list", "list --json":
-            work[line, few] = partial(shell, home, *line.split(), cwd=project)
-        work["remember", few] = lambda: shell(home, "remember", *bench.corpus.new_facts(1), "--store", "global")
+            work[line, few] = command(home, *line.split(), cwd=project)
+        work["remember", few] = lambda: command(home, "remember", *bench.corpus.new_facts(1), "--store", "global")()
         usual = {"MEMFOLD_HOME": "", "HOME": str(root), "XDG_DATA_HOME": "", "XDG_CONFIG_HOME": ""}
-        work["stores", "no MEMFOLD_HOME"] = partial(shell, home, "stores", env=usual)
+        work["stores", "no MEMFOLD_HOME"] = command(home, "stores", env=usual)
         try:
             times = medians(work | {(_BARE, ""): partial(run, [sys.executable, "-c", _BARE])}, _ROUNDS)
         finally:
-            shell(home, "daemon", "stop", env=usual)
+            command(home, "daemon", "stop", env=usual)()
         for line, size in work:
             yield Within(f"Cold `{line}`", size, times[line, size], "bare Python", times[_BARE, ""], 1.5)
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import processes
 from bench import Bench
-from harness import folder_of, machine, medians, seconds, shell
+from harness import command, folder_of, machine, medians, seconds
 from memfold_client.client import Client
 from parts.cold import hook
 from results import Row, Within
@@ -25,7 +25,7 @@ def every_command(bench: Bench) -> Iterator[Row]:
     for name in small:
         yield Within(name, f"{bench.medium:,}", large[name], f"at {bench.small:,}", small[name], None)
     with machine(home := bench.folder()):
-        demo, status = (seconds(partial(shell, home, name)) for name in ("demo", "status"))
+        demo, status = (seconds(command(home, name)) for name in ("demo", "status"))
     yield Within("`demo`", "", demo, "`status`", status, None)
 
 
@@ -34,7 +34,7 @@ class _Tour:
         self._bench, self._size, self._root = bench, size, bench.folder()
         self._home, self._project = self._root / "home", bench.folder()
         # So that `service install` writes into the scratch folder.
-        self._shell = partial(shell, self._home, cwd=self._project, env={"XDG_CONFIG_HOME": str(self._root)})
+        self._command = partial(command, self._home, cwd=self._project, env={"XDG_CONFIG_HOME": str(self._root)})
         self._times: dict[str, float] = {}
         self._pid = 0
 
@@ -46,21 +46,19 @@ class _Tour:
             self._agents()
             self._machine()
         with machine(new := self._root / "new"):
-            self._times["`init` of a new machine"] = seconds(
-                partial(shell, new, "init", "--sync-dir", self._root / "area")
-            )
+            self._times["`init` of a new machine"] = seconds(command(new, "init", "--sync-dir", self._root / "area"))
         return self._times
 
-    def _once(self, command: str, *arguments: object, what: str = "") -> str:
+    def _once(self, words: str, *arguments: object, what: str = "") -> str:
         processes.wait_until_quiet(self._pid, 0.1)
         printed: list[str] = []
-        took = seconds(lambda: printed.append(self._shell(*command.split(), *arguments)))
-        self._times[f"`{command}` {what}".strip()] = took
+        took = seconds(lambda: printed.append(self._command(*words.split(), *arguments)()))
+        self._times[f"`{words}` {what}".strip()] = took
         return printed[0]
 
-    def _often(self, command: str, *arguments: object) -> None:
+    def _often(self, words: str, *arguments: object) -> None:
         processes.wait_until_quiet(self._pid, 0.1)
-        self._times |= medians({f"`{command}`": partial(self._shell, *command.split(), *arguments)}, _ROUNDS)
+        self._times |= medians({f"`{words}`": self._command(*words.split(), *arguments)}, _ROUNDS)
 
     def _facts(self) -> None:
         corpus = self._bench.corpus
@@ -72,10 +70,10 @@ class _Tour:
         self._once("recall", *corpus.queries(1, self._size))
         a, b, c, d = (json.loads(self._once("remember --json", text))["id"] for text in corpus.new_facts(4))
         self._once("journal", *corpus.new_facts(1))
-        for command in "list", "list --json", "resolve", "log", "settled":
-            self._often(command)
-        for command in "show", "history":
-            self._often(command, a)
+        for words in "list", "list --json", "resolve", "log", "settled":
+            self._often(words)
+        for words in "show", "history":
+            self._often(words, a)
         self._once("settle", "--keep", a, "--keep", b)
         self._once("settled --reset")
         self._once("forget", c)
@@ -87,8 +85,8 @@ class _Tour:
         facts = self._bench.corpus.facts(self._size, self._size)
         client.import_path(folder_of(self._root / "more", facts), label="second")
         self._once("stores label", "first")
-        for command in "stores", "stores heal", "merge-scan":
-            self._often(command)
+        for words in "stores", "stores heal", "merge-scan":
+            self._often(words)
         self._often("merge --dry-run", "second", "first")
         merged = json.loads(self._once("merge --json", "second", "first"))
         self._once("undo", merged["change"], what="of the merge")
@@ -104,8 +102,8 @@ class _Tour:
         self._once("unlink claude", "--config-dir", config)
 
     def _machine(self) -> None:
-        for command in "status", "sync", "sync --repair", "completion bash", "service install":
-            self._often(command)
+        for words in "status", "sync", "sync --repair", "completion bash", "service install":
+            self._often(words)
         self._once("doctor")
         self._once("remote listen", _ADDRESS)
         (credential := self._root / "credential").write_text(self._once("remote grant", "laptop"))

@@ -58,7 +58,7 @@ def _carry(folder: Path, root: Path) -> tuple[float, Path]:
             side.start(pair)
             running.append(side.process)
             eventually(lambda: has_all(sender), _PATIENCE_SECONDS)
-        eventually(receiver.count_connections, _PATIENCE_SECONDS)
+        eventually(sender.count_connections, _PATIENCE_SECONDS)
         took = seconds(lambda: _wait_for_files(receiver.folder, files))
     finally:
         for process in running:
