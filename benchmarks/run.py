@@ -123,6 +123,7 @@ def amount(value: float, unit: str) -> str:
 def report(name: str, bench: Bench, file: Path, context: dict[str, Any]) -> None:
     header(f"### {name}", "Work", "Size", "memfold", "Peer", "Ratio", "Target", "Result", "Note")
     started, rows = time.monotonic(), []
+    results.write(file, name, context, rows)
     for found in PARTS[name].measure(bench):
         ours, other = amount(found.memfold, found.unit), f"{found.peer}: {amount(found.other, found.unit)}"
         row(found.work, found.size, ours, other, *found.describe(), found.verdict, found.note)
@@ -150,6 +151,8 @@ def main() -> None:
     options = parse()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if not options.prepared:
+        if not syncthing.is_available():
+            sys.exit("The benchmark needs `syncthing`, `ip`, and an `unshare` that may make user namespaces.")
         prepare(options.peers)
         os.execvp(syncthing.ISOLATED[0], [*syncthing.ISOLATED, sys.executable, *sys.argv, "--prepared"])
     if failed := measure(options):

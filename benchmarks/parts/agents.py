@@ -29,6 +29,8 @@ def recall(bench: Bench) -> Iterator[Row]:
     program, variables = str(environments.program("basic-memory", "basic-memory")), environments.variables(home)
     variables["BASIC_MEMORY_HOME"] = str(folder_of(home / "notes", facts))
     indexing = seconds(lambda: run([program, "reindex"], variables))
+    if facts[0] not in run([program, "tool", "search-notes", "--vector", facts[0].upper()], variables):
+        raise RuntimeError("basic-memory has indexed the facts, but does not find them by vector.")
     note = f"includes basic-memory's start; {PRECISION}"
     yield Beats(
         "Import, until searchable by vector", size, ours.import_seconds, "basic-memory", indexing, None, note=note

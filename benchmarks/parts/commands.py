@@ -1,17 +1,20 @@
 """Every command, from the shell, on a machine with two stores of each size.
 
 A command that changes nothing gets the median of three calls, and the others are called once, each after the
-daemon has gone quiet. Other parts time `consolidate`, `mcp` and `ui`. `daemon run` is what `daemon start` starts.
+daemon has gone quiet. `mcp` starts, and ends at the end of its input. `consolidate` has a part of its own, and
+`daemon run` is what `daemon start` starts.
 """
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 
 import processes
 from bench import Bench
 from harness import command, folder_of, machine, medians, seconds
 from memfold_client.client import Client
+from page import review_page
 from parts.cold import hook
 from results import Row, Within
 
@@ -100,6 +103,9 @@ class _Tour:
         processes.wait_until_quiet(self._pid)
         self._times |= medians({"`hook`": hook(self._home, self._project, config)}, _ROUNDS)
         self._once("unlink claude", "--config-dir", config)
+        self._often("mcp")
+        with ExitStack() as stack:
+            self._times["`ui`, until it answers"] = seconds(lambda: stack.enter_context(review_page(self._home)))
 
     def _machine(self) -> None:
         for words in "status", "sync", "sync --repair", "completion bash", "service install":

@@ -4,21 +4,17 @@ Calls are timed over gRPC, since a shell's start-up would hide their growth. The
 with the requests that each of its views makes.
 """
 
-import json
-import os
 import statistics
-import subprocess
 import time
-import urllib.request
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from urllib.parse import urljoin
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 
 import processes
 import systems
 from bench import Bench
-from harness import MEMFOLD, Work, folder_of, machine, medians, seconds
+from harness import Work, folder_of, machine, medians, seconds
 from memfold_client.client import Client
+from page import review_page
 from results import Row, Within
 
 _ROUNDS, _STARTS = 9, 3
@@ -32,7 +28,10 @@ def of_facts(bench: Bench) -> Iterator[Row]:
             size: stack.enter_context(systems.memfold(bench.folder(), bench.corpus.facts(size)))
             for size in (bench.small, bench.medium)
         }
-        work = {size: _calls(ours) | stack.enter_context(_page(bench, ours)) for size, ours in loaded.items()}
+        work = {
+            size: _calls(ours) | _views(bench, ours, stack.enter_context(review_page(ours.home)))
+            for size, ours in loaded.items()
+        }
         for name in work[bench.small]:
             yield _grown(name, medians({size: entries[name] for size, entries in work.items()}, _ROUNDS))
         starts = [{size: _restart(ours) for size, ours in loaded.items()} for _ in range(_STARTS)]
@@ -79,34 +78,14 @@ def _restart(ours: systems.Memfold) -> tuple[float, float]:
     return times
 
 
-@contextmanager
-def _page(bench: Bench, ours: systems.Memfold) -> Iterator[dict[str, Work]]:
-    line, variables = [MEMFOLD, "ui", "--no-browser", "--json"], {**os.environ, "MEMFOLD_HOME": str(ours.home)}
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with subprocess.Popen(line, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        assert server.stdout
-        address = json.loads(server.stdout.readline())
-
-        def call(name: str, **request: object) -> None:
-            url, headers = (
-                urljoin(address["url"], f"/page/call/{name}"),
-                {"Authorization": f"Bearer {address['token']}"},
-            )
-            with opener.open(urllib.request.Request(url, json.dumps(request).encode(), headers)) as response:
-                if "result" not in (answer := json.loads(response.readlines()[-1])):
-                    raise RuntimeError(f"{name} failed: {answer}")
-
-        store, fact = {"name": ours.store}, ours.client.facts(ours.store).facts[0].id
-        try:
-            yield {
-                "Page: stores": lambda: (call("Status"), call("ListStores")),
-                "Page: a store": lambda: call("ListFacts", store=store, page_size=_PAGE_SIZE),
-                "Page: a fact": lambda: (call("ShowFact", id=fact), call("History", id=fact)),
-                "Page: search": lambda: call(
-                    "Recall", store=store, query=bench.corpus.queries(1, bench.small)[0], limit=_PAGE_SIZE
-                ),
-                "Page: activity": lambda: call("Log", page_size=_PAGE_SIZE),
-                "Page: duplicates": lambda: call("MergeScan"),
-            }
-        finally:
-            server.terminate()
+def _views(bench: Bench, ours: systems.Memfold, call: Callable[..., None]) -> dict[str, Work]:
+    store, fact = {"name": ours.store}, ours.client.facts(ours.store).facts[0].id
+    queries = iter(bench.corpus.queries(_ROUNDS, bench.small))
+    return {
+        "Page: stores": lambda: (call("Status"), call("ListStores")),
+        "Page: a store": lambda: call("ListFacts", store=store, page_size=_PAGE_SIZE),
+        "Page: a fact": lambda: (call("ShowFact", id=fact), call("History", id=fact)),
+        "Page: search": lambda: call("Recall", store=store, query=next(queries), limit=_PAGE_SIZE),
+        "Page: activity": lambda: call("Log", page_size=_PAGE_SIZE),
+        "Page: duplicates": lambda: call("MergeScan"),
+    }
