@@ -23,10 +23,12 @@ _LONGEST = 12
 
 def draw(parts: dict[str, Any], picture: Path) -> None:
     rows = [row for part in parts.values() for row in part["rows"] if row["verdict"]]
-    figure, axes = plt.subplots(figsize=(12, 1.3 + 0.23 * len(rows)), layout="constrained")
+    figure, axes = plt.subplots(figsize=(13, 1.3 + 0.23 * len(rows)), layout="constrained")
     places = range(len(rows))
     lengths = [min(max(row["margin"], 1 / _LONGEST), _LONGEST) - 1 for row in rows]
-    axes.barh(places, lengths, left=1, height=0.7, color=[_COLOURS[row["verdict"]] for row in rows])
+    colours = [_COLOURS[row["verdict"]] for row in rows]
+    # The edge keeps a bar visible that only just meets or misses its target.
+    axes.barh(places, lengths, left=1, height=0.55, color=colours, edgecolor=colours, linewidth=3, zorder=3)
     axes.set(xscale="log", xlim=(1 / _LONGEST, _LONGEST), ylim=(len(rows) - 0.4, -0.6), axisbelow=True)
     axes.set_xticks(list(_TICKS), list(_TICKS.values()))
     axes.set_yticks(places, [f"{row['work']}, {row['size']} (vs {row['peer']})".replace("`", "") for row in rows])
@@ -37,7 +39,7 @@ def draw(parts: dict[str, Any], picture: Path) -> None:
         side.spines[:].set_visible(False)
     axes.minorticks_off()
     axes.grid(color="#e8e8e8")
-    axes.axvline(1, color="black", linewidth=1)
+    axes.axvline(1, color="black", linewidth=0.8, zorder=4)
     hardware = next(iter(parts.values()))["hardware"]
     figure.suptitle(f"memfold against its targets ({hardware['processor']}, {hardware['cores']} cores)")
     handles = [Patch(color=colour, label=verdict) for verdict, colour in _COLOURS.items()]

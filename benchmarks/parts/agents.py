@@ -14,13 +14,11 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
 
 import environments
+import processes
 from bench import CALLS, Bench
 from harness import MEMFOLD, Timer, folder_of, run, seconds, warm_medians
 from parts.serving import PRECISION
 from results import Beats, Row
-
-# basic-memory looks through its files again when its server starts.
-_START_SECONDS = 10
 
 
 def recall(bench: Bench) -> Iterator[Row]:
@@ -44,8 +42,9 @@ def recall(bench: Bench) -> Iterator[Row]:
         _tool(our_server, home / "memfold.log", facts[0], "recall", limit=10) as our_tool,
         _tool(their_server, home / "peer.log", facts[0], "search_notes", page_size=10, search_type="hybrid") as theirs,
     ):
-        time.sleep(_START_SECONDS)
-        times = warm_medians({"ours": our_tool, "theirs": theirs}, bench.corpus.queries(CALLS, bench.small))
+        # basic-memory looks through its files again when its server starts.
+        processes.wait_until_quiet(os.getpid(), 2)
+        times = warm_medians({"ours": our_tool, "theirs": theirs}, bench.corpus.queries(CALLS // 2, bench.small))
     yield Beats("Recall over MCP, p50", size, times["ours"], "basic-memory", times["theirs"], 5, note=PRECISION)
 
 

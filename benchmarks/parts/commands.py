@@ -26,7 +26,7 @@ _ADDRESS = "127.0.0.1:7411"
 def every_command(bench: Bench) -> Iterator[Row]:
     small, large = (_Tour(bench, size).play() for size in (bench.small, bench.medium))
     for name in small:
-        yield Within(name, f"{bench.medium:,}", large[name], f"at {bench.small:,}", small[name], None)
+        yield Within(name, f"{bench.medium:,}", large[name], f"memfold at {bench.small:,}", small[name], None)
     with machine(home := bench.folder()):
         demo, status = (seconds(command(home, name)) for name in ("demo", "status"))
     yield Within("`demo`", "", demo, "`status`", status, None)

@@ -59,7 +59,7 @@ def of_stores(bench: Bench) -> Iterator[Row]:
 
 def _grown(work: str, times: Mapping[int, float], unit: str = "") -> Row:
     small, large = times
-    return Within(work, f"{large:,}{unit}", times[large], f"at {small:,}", times[small], 1.2 * large / small)
+    return Within(work, f"{large:,}{unit}", times[large], f"memfold at {small:,}", times[small], 1.2 * large / small)
 
 
 def _calls(ours: systems.Memfold) -> dict[str, Work]:

@@ -26,7 +26,7 @@ def recall_at_10(bench: Bench) -> Iterator[Row]:
     )
     work, size, ours = "Recall@10, int8", f"{len(int8):,} queries", statistics.mean(int8)
     yield Reaches(work, size, ours, "goal", _GOAL, 1, "")
-    yield Reaches(work, size, ours, "with fp32", statistics.mean(fp32), _SHARE_OF_FP32, "")
+    yield Reaches(work, size, ours, "fp32", statistics.mean(fp32), _SHARE_OF_FP32, "")
     yield Reaches(work, size, ours, "keywords only", statistics.mean(keywords), None, "")
 
 

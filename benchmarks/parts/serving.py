@@ -25,7 +25,7 @@ def importing(bench: Bench) -> Iterator[Row]:
         ours, theirs = bench.memfold(size).import_seconds, bench.mem0(size).import_seconds
         yield Beats(work, f"{size:,}", ours, "mem0", theirs, 4, note=PRECISION)
     large, medium = (bench.memfold(size).import_seconds for size in (bench.large, bench.medium))
-    yield Within(work, f"{bench.large:,}", large, f"at {bench.medium:,}", medium, None)
+    yield Within(work, f"{bench.large:,}", large, f"memfold at {bench.medium:,}", medium, None)
 
 
 def recall(bench: Bench) -> Iterator[Row]:
@@ -48,7 +48,7 @@ def write(bench: Bench) -> Iterator[Row]:
     for size in small, medium:
         note = "memfold embeds after it answers, mem0 before"
         yield Beats(work, f"{size:,}", times["memfold", size], "mem0", times["mem0", size], 2, note=note)
-    yield Within(work, f"{large:,}", times["memfold", large], f"at {small:,}", times["memfold", small], SAME)
+    yield Within(work, f"{large:,}", times["memfold", large], f"memfold at {small:,}", times["memfold", small], SAME)
 
 
 def after_single_writes(bench: Bench) -> Iterator[Row]:

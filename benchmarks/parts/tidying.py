@@ -11,7 +11,7 @@ from memfold_client.client import Client
 from results import Beats, Row, Within
 
 _NEW_FACTS = 10
-_MAX_RUNS = 10
+_MAX_RUNS = 25
 
 
 def consolidate(bench: Bench) -> Iterator[Row]:
@@ -30,7 +30,7 @@ def consolidate(bench: Bench) -> Iterator[Row]:
                 "First consolidation",
                 f"{size:,}",
                 first[size],
-                f"at {bench.small:,}",
+                f"memfold at {bench.small:,}",
                 first[bench.small],
                 None,
                 note=note,
