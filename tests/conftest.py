@@ -3,6 +3,7 @@ import os
 import pytest
 
 from chat import ChatServer
+from page_rig import chromium, site, visit  # noqa: F401
 from rig import Box, Daemon
 
 

@@ -2,10 +2,8 @@
 
 from playwright.sync_api import expect
 
+from page_rig import press
 from rig import deliver, put
-from test_ui_rig import press
-
-pytest_plugins = ["test_ui_rig"]
 
 
 def remember(site, *texts, **fields):

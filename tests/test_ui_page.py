@@ -4,10 +4,8 @@ import threading
 
 from playwright.sync_api import expect
 
+from page_rig import press
 from rig import checkout, deliver, eventually
-from test_ui_rig import press
-
-pytest_plugins = ["test_ui_rig"]
 
 MARKUP = "<script>window.ran = true</script><img src=x onerror='window.ran = true'>"
 

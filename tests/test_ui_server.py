@@ -13,10 +13,8 @@ import pytest
 
 from memfold_client.ui import markdown, server
 from memfold_proto import api_pb2 as api
+from page_rig import Site
 from rig import eventually, put
-from test_ui_rig import Site
-
-pytest_plugins = ["test_ui_rig"]
 
 ROOT = Path(__file__).parent.parent
 SCAN, MERGE = "/api/v1/memory_stores/merge_scan", "/api/v1/memory_stores/merge"
