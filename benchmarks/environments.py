@@ -71,6 +71,7 @@ def variables(home: Path) -> dict[str, str]:
         "FASTEMBED_CACHE_PATH": str(FP32_MODEL.parent),
         "HF_HUB_OFFLINE": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
         "MEM0_TELEMETRY": "False",
         # mem0 builds a chat client, though nothing here calls it.
         "OPENAI_API_KEY": "unused",

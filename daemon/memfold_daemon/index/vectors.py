@@ -100,8 +100,10 @@ class Vectors:
         matrix = self._current()
         if not matrix.size:
             return np.zeros(len(rows), np.float32)
+        # Not `@`: BLAS splits that over threads, which stall whenever another program has one of the cores.
         # Copying rows out costs about three times as much as multiplying them.
-        return matrix[rows] @ query if 3 * len(rows) < len(matrix) else (matrix @ query)[rows]
+        scores = np.vecdot(matrix[rows], query) if 3 * len(rows) < len(matrix) else np.vecdot(matrix, query)[rows]
+        return np.asarray(scores)
 
     def take(self, rows: Rows) -> Matrix | None:
         """None unless all of these rows are filled."""
