@@ -7,7 +7,6 @@ from memfold_daemon import activity, conflicts, doctor, exporting, facts, mergin
 from memfold_daemon.calls import chunked, streaming, unary
 from memfold_daemon.consolidation import settling
 from memfold_daemon.engine import NO_MODEL
-from memfold_daemon.importers import importing
 from memfold_daemon.machine import Machine
 from memfold_daemon.scan import scanning
 from memfold_proto import api_pb2 as api
@@ -165,6 +164,8 @@ class Servicer(MemfoldServicer):
 
     @streaming(api.ImportEvent)
     def Import(self, request: api.ImportRequest, progress: Progress) -> api.ImportResponse:
+        from memfold_daemon.importers import importing  # Its parsers would add a fifth to the daemon's start.
+
         return importing.run(self._machine, request, progress)
 
     @chunked
