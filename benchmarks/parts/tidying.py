@@ -1,58 +1,56 @@
 """Consolidating and merging, over gRPC, each against memfold's own cost of starting from nothing."""
 
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import processes
 import systems
 from bench import Bench
 from harness import folder_of, seconds
-from memfold_client.client import Client
+from memfold_proto import api_pb2 as api
 from results import Beats, Row, Within
 
 _NEW_FACTS = 10
 _MAX_RUNS = 25
+_TURNS = 5
 
 
 def consolidate(bench: Bench) -> Iterator[Row]:
-    """A run plans with the embedded judge, and applies. The models are loaded and the store's vectors are ready."""
-    first = {}
-    for size in bench.small, bench.medium:
-        with systems.memfold(bench.folder(), bench.corpus.facts(size)) as ours:
-            systems.load_judge(ours.client, ours.root)
-            clusters: list[int] = []
-            run = partial(_consolidate, ours.client, ours.store, clusters)
-            first[size] = seconds(run)
-            if size == bench.small:
-                continue
-            note = f"{clusters[0]:,} clusters"
-            yield Within(
-                "First consolidation",
-                f"{size:,}",
-                first[size],
-                f"memfold at {bench.small:,}",
-                first[bench.small],
-                None,
-                note=note,
-            )
-            while clusters[-1]:
-                if len(clusters) == _MAX_RUNS:
-                    raise RuntimeError(
-                        f"The store does not converge. The runs had these counts of clusters: {clusters}"
-                    )
-                run()
-            note = f"run {len(clusters)} found the store converged"
+    """A run plans with the embedded judge, and applies. The models are at hand and the store's vectors are ready, so
+    the first run pays for neither. A store converges only once its contradictions are settled, here by keeping both."""
+    with systems.memfold(bench.folder(), bench.corpus.facts(bench.small)) as ours:
+        systems.load_judge(ours.client, ours.root)
+        small = seconds(partial(_consolidate, ours))
+    size = bench.medium
+    with systems.memfold(bench.folder(), bench.corpus.facts(size)) as ours:
+        systems.load_judge(ours.client, ours.root)
+        first = seconds(partial(_consolidate, ours))
+        yield Within("First consolidation", f"{size:,}", first, f"memfold at {bench.small:,}", small, None)
+        runs = 1
+        while clusters := _consolidate(ours):
+            for cluster in clusters:
+                if cluster.verdict == "contradict":
+                    ours.client.settle_contradiction(cluster.members)
+            if (runs := runs + 1) == _MAX_RUNS:
+                raise RuntimeError("The store does not converge.")
+        again = []
+        for turn in range(_TURNS):
             processes.wait_until_quiet(ours.pid)
-            ours.write(bench.corpus.facts(_NEW_FACTS, skip=size))
-            work = f"Consolidate again after {_NEW_FACTS} new facts"
-            yield Beats(work, f"{size:,}", seconds(run), "first run", first[size], 20, note=note)
+            ours.write(bench.corpus.facts(_NEW_FACTS, skip=size + turn * _NEW_FACTS))
+            again.append(seconds(partial(_consolidate, ours)))
+    work, note = (
+        f"Consolidate again after {_NEW_FACTS} new facts",
+        f"{runs} runs to converge; slowest {max(again):.2f} s",
+    )
+    yield Beats(work, f"{size:,}", statistics.median(again), "first run", first, 20, note=note)
 
 
-def _consolidate(client: Client, store: str, clusters: list[int]) -> None:
-    plan = client.plan(store)
+def _consolidate(ours: systems.Memfold) -> Sequence[api.Cluster]:
+    plan = ours.client.plan(ours.store)
     if plan.clusters:
-        client.apply(plan.plan)
-    clusters.append(len(plan.clusters))
+        ours.client.apply(plan.plan)
+    return plan.clusters
 
 
 def merge(bench: Bench) -> Iterator[Row]:

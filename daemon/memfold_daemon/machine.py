@@ -45,7 +45,7 @@ class Machine:
         # What goes wrong in the background, by the name of the work.
         self.failures: dict[str, Problem] = {}
         self.search = Search(self.replica, self.settings, places.state / "index")
-        self.replica.on_purge.append(self._forget_content)
+        self.replica.on_purge.append(self.search.wipe)
         self.version = version("memfold")
         self.carrier = Carrier(self.replica, self.settings)
         self.listener = Listener(Authority(places.state / "remote"))
@@ -57,10 +57,6 @@ class Machine:
         self.carrier.close()
         self.search.close()
         self.replica.close()
-
-    def _forget_content(self) -> None:
-        self.search.wipe()
-        vars(self).pop("runs", None)  # Its plans hold texts.
 
     def follow_settings(self) -> None:
         self.carrier.follow_settings()

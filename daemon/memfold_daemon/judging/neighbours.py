@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
-from memfold_daemon.judging.blas import one_thread
 from memfold_sync.batches import Progress, no_progress
 
 Matrix = NDArray[np.float32]
@@ -44,7 +44,8 @@ def neighbours(vectors: Matrix, threshold: float, limit: int = 100, progress: Pr
     times as many pairs as rows. Among many rows, about one pair in a hundred may be missed. Nothing is random.
     """
     found = [NO_PAIRS]
-    with one_thread():
+    # BLAS's threads spin for each other, so many small products take ten times as long if one core is busy.
+    with threadpool_limits(1, "blas"):
         for visitors, members in _cells(vectors, threshold, progress):
             found.append(nearest(vectors, visitors, members, threshold, limit))
     return strongest(joined(found), limit)
