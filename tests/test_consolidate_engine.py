@@ -44,7 +44,7 @@ def a(box, chat):
 def _link_by_key_alone(monkeypatch):
     """These tests are about what becomes of a link, so which facts link must not depend on their words."""
 
-    def links(statements, vectors, progress):
+    def links(statements, *_):
         indexed = itertools.combinations(enumerate(statements), 2)
         return [(i, j, None) for (i, x), (j, y) in indexed if x.key == y.key]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from memfold_daemon.index.embedders import unit
-from memfold_daemon.judging.links import MAX_CHOSEN, MIN_COSINE, find_links
+from memfold_daemon.judging.links import MAX_CHOSEN, MIN_COSINE, Earlier, find_links
 from memfold_daemon.judging.neighbours import neighbours
 from memfold_daemon.judging.overlaps import overlaps
 from memfold_daemon.judging.statements import Statement
@@ -141,3 +141,13 @@ def test_overlaps_are_those_of_comparing_all_with_all():
     pairs = itertools.combinations(enumerate(topics), 2)
     expected = {frozenset((i, j)) for (i, x), (j, y) in pairs if len(x & y) >= max(2, len(x) / 2, len(y) / 2)}
     assert set(map(frozenset, listed(overlaps(topics)))) == expected != set()
+
+
+@pytest.mark.parametrize("model_changes", [False, True])
+def test_a_search_that_builds_on_the_last_finds_what_a_fresh_one_does(model_changes):
+    everything, vectors = statements(*(f"fact{n}" for n in range(1200))), clumps(1200, 12, 0.5)
+    earlier, before, after = Earlier(), slice(0, 1190), slice(10, 1200)
+    find_links(everything[before], (clumps(1200, 6, 0.5) if model_changes else vectors)[before], earlier=earlier)
+    fresh = find_links(everything[after], vectors[after])
+    assert len(fresh) > 2000
+    assert find_links(everything[after], vectors[after], earlier=earlier) == fresh

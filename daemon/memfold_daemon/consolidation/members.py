@@ -73,11 +73,11 @@ def read(view: View, store: str, limit: int, known: Iterable[Member]) -> tuple[l
     ]
     chosen = heapq.nlargest(limit, files, key=lambda file: (file.updated_ms, file.id)) if len(files) > limit else files
     chosen = sorted(chosen, key=lambda file: file.id)
-    by_file = {member.file: member for member in known}
-    new = [file for file in chosen if file not in by_file]
+    by_id = {member.file.id: member for member in known}
+    new = [file for file in chosen if file.id not in by_id or by_id[file.id].file != file]
     for file, content in zip(new, view.contents([file.digest for file in new]), strict=True):
-        by_file[file] = Member(file, markdown.parse(content))
-    return [by_file[file] for file in chosen], len(files) > limit
+        by_id[file.id] = Member(file, markdown.parse(content))
+    return [by_id[file.id] for file in chosen], len(files) > limit
 
 
 def is_judged(member: Member, include_reflection: bool) -> bool:

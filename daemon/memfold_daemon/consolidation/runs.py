@@ -10,7 +10,7 @@ from memfold_daemon.engine import Engine
 from memfold_daemon.facts import MAX_FIELD
 from memfold_daemon.judging import guards
 from memfold_daemon.judging.embedded import EmbeddedJudge
-from memfold_daemon.judging.links import find_links
+from memfold_daemon.judging.links import Earlier, find_links
 from memfold_daemon.search import Search
 from memfold_proto import api_pb2 as api
 from memfold_sync import settled
@@ -35,16 +35,17 @@ class Runs:
         self, replica: Replica, search: Search, judges: Callable[[], tuple[EmbeddedJudge, Engine | None]]
     ) -> None:
         self._replica, self._view, self._search, self._judges = replica, replica.view, search, judges
-        self._lock = threading.Lock()
+        self._lock, self._linking = threading.Lock(), threading.Lock()
         self._plans: dict[str, Plan] = {}
         # What the next run need not work out again.
         self._last_read: list[Member] = []
+        self._earlier = Earlier()
         self._answers: dict[int, bool] = {}
         replica.on_purge.append(self._forget_content)
 
     def _forget_content(self) -> None:
         with self._lock:
-            self._plans, self._last_read = {}, []
+            self._plans, self._last_read, self._earlier = {}, [], Earlier()
 
     def consolidate(self, store: str, request: api.ConsolidateRequest, progress: Progress) -> api.ConsolidateResponse:
         if request.scan_limit > members.MAX_SCAN_LIMIT:
@@ -159,5 +160,6 @@ class Runs:
             return []
         vectors = self._search.index().fact_vectors(store, [fact.file for fact in facts], progress)
         summary.warnings.extend(problem.message for problem in self._search.problems())
-        links = find_links([fact.statement for fact in facts], vectors, progress)
+        with self._linking:
+            links = find_links([fact.statement for fact in facts], vectors, progress, self._earlier)
         return [(facts[a], facts[b], cosine) for a, b, cosine in links]

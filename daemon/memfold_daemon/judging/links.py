@@ -7,11 +7,13 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from memfold_daemon.judging import guards, reversals
-from memfold_daemon.judging.neighbours import Matrix, Pairs, nearest, neighbours, strongest
+from memfold_daemon.judging.neighbours import NO_PAIRS, Matrix, Pairs, nearest, strongest, updated
 from memfold_daemon.judging.overlaps import MIN_SHARED, overlaps
 from memfold_daemon.judging.sentences import read
 from memfold_daemon.judging.statements import Link, Statement
@@ -30,41 +32,75 @@ _MAX_VAGUE = 256
 _PARAGRAPH_END = re.compile(r"\n(?![a-z])")
 
 
-def find_links(statements: Sequence[Statement], vectors: Matrix | None, progress: Progress = no_progress) -> list[Link]:
-    """In order of (a, b). `vectors` has a unit vector for each statement. The same input gives the same links."""
+class _Words(NamedTuple):
+    text: str
+    topic: frozenset[int]
+    # The topic of each thing that it takes back.
+    claims: list[frozenset[int]]
+
+
+@dataclass
+class Earlier:
+    """What one search leaves for the next, so that a store which has hardly changed costs little."""
+
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    words: dict[Statement, _Words] = field(default_factory=dict)
+    statements: Sequence[Statement] = ()
+    # Of those statements, by vector.
+    close: Pairs = NO_PAIRS
+
+
+def find_links(
+    statements: Sequence[Statement],
+    vectors: Matrix | None,
+    progress: Progress = no_progress,
+    earlier: Earlier | None = None,
+) -> list[Link]:
+    """In order of (a, b). `vectors` has a unit vector for each statement. `earlier` is used, and brought up to date."""
+    earlier = earlier or Earlier()
     progress("Comparing words", 0, len(statements))
-    vocabulary = Vocabulary()
-    texts = [plain(statement.text).lower() for statement in statements]
-    topics = list(map(vocabulary.topic, texts))
-    claims = [
-        (at, vocabulary.topic(claim))
-        for at, text in enumerate(texts)
-        if reversals.CUE.search(text)
-        for claim in _taken_back(statements[at].text)
-    ]
-    pairs = {*_namesakes(statements, texts), *_listed(strongest(overlaps(topics), MAX_CHOSEN))}
+    words = [earlier.words.get(statement) or _words(statement, earlier.vocabulary) for statement in statements]
+    topics = [found.topic for found in words]
+    claims = [(at, claim) for at, found in enumerate(words) for claim in found.claims]
+    pairs = {*_namesakes(statements, words), *_listed(strongest(overlaps(topics), MAX_CHOSEN))}
     pairs.update(_reversed(claims, topics))
-    if vectors is not None:
-        pairs.update(_listed(neighbours(vectors, MIN_COSINE, MAX_CHOSEN, progress)))
-        # "We switched to pnpm" has no word of "We use npm".
-        vague = sorted({at for at, claim in claims if not claim}, key=lambda at: (-statements[at].time_ms, at))
-        if vague:
-            rows, everything = np.array(vague[:_MAX_VAGUE]), np.arange(len(vectors))
-            pairs.update(_listed(nearest(vectors, rows, everything, reversals.MIN_COSINE, MAX_CHOSEN)))
+    close = NO_PAIRS if vectors is None else _close(statements, vectors, earlier, progress)
+    pairs.update(_listed(close))
+    # "We switched to pnpm" has no word of "We use npm".
+    vague = sorted({at for at, claim in claims if not claim}, key=lambda at: (-statements[at].time_ms, at))
+    if vague and vectors is not None:
+        rows, everything = np.array(vague[:_MAX_VAGUE]), np.arange(len(vectors))
+        pairs.update(_listed(nearest(vectors, rows, everything, reversals.MIN_COSINE, MAX_CHOSEN)))
+    earlier.words = dict(zip(statements, words, strict=True))
+    earlier.statements, earlier.close = () if vectors is None else statements, close
     ordered = sorted({(a, b) if a < b else (b, a) for a, b in pairs})
     return [Link(a, b, None if vectors is None else float(vectors[a].dot(vectors[b]))) for a, b in ordered]
+
+
+def _words(statement: Statement, vocabulary: Vocabulary) -> _Words:
+    text = plain(statement.text).lower()
+    claims = _taken_back(statement.text) if reversals.CUE.search(text) else ()
+    return _Words(text.rstrip(" \n.!。"), vocabulary.topic(text), list(map(vocabulary.topic, claims)))
+
+
+def _close(statements: Sequence[Statement], vectors: Matrix, earlier: Earlier, progress: Progress) -> Pairs:
+    place = {statement: at for at, statement in enumerate(statements)}
+    moved_to = np.array([place.get(statement, -1) for statement in earlier.statements], np.intp)
+    renumbered = Pairs(moved_to[earlier.close.a], moved_to[earlier.close.b], earlier.close.score)
+    new = np.setdiff1d(np.arange(len(statements)), moved_to)
+    return updated(vectors, renumbered, new, MIN_COSINE, MAX_CHOSEN, progress)
 
 
 def _listed(pairs: Pairs) -> Iterator[tuple[int, int]]:
     return zip(pairs.a.tolist(), pairs.b.tolist(), strict=True)
 
 
-def _namesakes(statements: Sequence[Statement], texts: Sequence[str]) -> Iterator[tuple[int, int]]:
+def _namesakes(statements: Sequence[Statement], words: Sequence[_Words]) -> Iterator[tuple[int, int]]:
     """Each statement with the newest that has its key, and with the newest that has its text."""
     groups: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for at, (statement, text) in enumerate(zip(statements, texts, strict=True)):
+    for at, (statement, found) in enumerate(zip(statements, words, strict=True)):
         kind = guards.append_only(statement)
-        groups[kind, "", text.rstrip(" \n.!。")].append(at)
+        groups[kind, "", found.text].append(at)
         if statement.key:
             groups[kind, statement.key, ""].append(at)
     for group in groups.values():

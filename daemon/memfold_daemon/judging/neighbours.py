@@ -19,6 +19,8 @@ Indices = NDArray[np.intp]
 
 _EXACT_UP_TO = 3000
 _ROWS_AT_ONCE = 1024
+# Past this many changed rows, starting anew is about as fast.
+_MAX_CHANGED = 256
 # Only vectors that are all but equal fill a cell beyond this. It is then searched in pieces.
 _MAX_CELL = 3000
 _SAMPLES_A_CENTRE, _ROUNDS = 24, 3
@@ -49,6 +51,24 @@ def neighbours(vectors: Matrix, threshold: float, limit: int = 100, progress: Pr
         for visitors, members in _cells(vectors, threshold, progress):
             found.append(nearest(vectors, visitors, members, threshold, limit))
     return strongest(joined(found), limit)
+
+
+def updated(
+    vectors: Matrix, earlier: Pairs, new: Indices, threshold: float, limit: int, progress: Progress = no_progress
+) -> Pairs:
+    """As `neighbours`, given its pairs from before the `new` rows came. In those, a row that has gone is -1."""
+    whole = (earlier.a >= 0) & (earlier.b >= 0)
+    kept = _taken(earlier, np.flatnonzero(whole))
+    # A row that lost a neighbour may choose another.
+    changed = np.setdiff1d(np.concatenate([new, earlier.a[~whole], earlier.b[~whole]]), [-1])
+    # Scores that no longer fit were made with another model.
+    fits = len(kept.a) and np.allclose(np.vecdot(vectors[kept.a], vectors[kept.b]), kept.score, rtol=0, atol=1e-4)
+    if not fits or len(changed) > _MAX_CHANGED:
+        return neighbours(vectors, threshold, limit, progress)
+    with threadpool_limits(1, "blas"):
+        # More than `limit`, since an old row may choose a new one that does not choose it.
+        fresh = nearest(vectors, changed, np.arange(len(vectors)), threshold, 20 * limit)
+    return strongest(joined([kept, fresh]), limit)
 
 
 def nearest(vectors: Matrix, rows: Indices, among: Indices, threshold: float, limit: int) -> Pairs:
