@@ -58,6 +58,11 @@ class Machines(RuleBasedStateMachine):
         self.patches.enter_context(patch("memfold_sync.packing.TIERS", [(1 << 20, 4)]))
         self.patches.enter_context(patch("os.urandom", chance.randbytes))
         self.patches.enter_context(patch("secrets.token_hex", lambda size: chance.randbytes(size).hex()))
+        # How many of these are needed depends on timing, so they must not draw on the seed.
+        scratch = itertools.count()
+        self.patches.enter_context(
+            patch("memfold_sync.disk._temporary", lambda file: f"{os.path.dirname(file)}/.memfold-{next(scratch)}.tmp")
+        )
         self.patches.enter_context(patch("memfold_sync.log.ULID", SeededUlid))
         self.boxes = [Box(self.root / name, clock=lambda: next(ticks)).without_models() for name in "abc"]
         self.tokens = (f"<{number}>" for number in itertools.count())

@@ -214,3 +214,25 @@ def test_a_hand_edit_just_before_a_journal_entry_is_kept(a, store):
     put(a.file(store, path), a.files(store)[path] + "by hand\n")
     a.journal("second", store)
     assert all(text in a.files(store)[path] for text in ("first", "by hand", "second"))
+
+
+@pytest.mark.parametrize("how", ["saved", "imported"])
+def test_a_new_file_at_a_forgotten_fact_s_path_leaves_that_fact_in_superseded(a, b, tmp_path, how):
+    store = a.new_store("s", {"knowledge/x.md": "old\n"})
+    a.forget(a.facts(store)[0].id)
+    converge(a, b)
+    for machine in a, b:
+        if how == "saved":
+            machine.edit(store, "knowledge/x.md", "new\n")
+        else:
+            assert machine.import_path(put(tmp_path / "x.md", "new\n"), store).imported == 1
+    converge(a, b)
+    assert [(fact.text, fact.live) for fact in a.facts(store, invalidated=True)] == [("new", True), ("old", False)]
+
+
+def test_moving_a_fact_back_out_of_superseded_revives_it(a):
+    store = a.new_store("s", {"knowledge/x.md": "old\n"})
+    a.forget(a.facts(store)[0].id)
+    a.file(store, "superseded/x.md").rename(a.file(store, "knowledge/x.md"))
+    a.sync()
+    assert a.files(store) == {"knowledge/x.md": "old\n"}

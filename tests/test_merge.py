@@ -1,6 +1,7 @@
 """Merging stores, concurrent merges, and undoing them."""
 
 import os
+import shutil
 import threading
 import time
 
@@ -89,6 +90,16 @@ def test_a_file_makes_way_for_a_folder_of_its_name(a):
     a.undo(change)
     assert a.files(target) == {"knowledge/x": "file\n"}
     assert a.problems() == []
+
+
+def test_undo_takes_back_a_file_that_made_way_for_a_folder(a):
+    source = a.new_store("s", {"knowledge/deep/x.md": "x", "knowledge/s.md": "s"})
+    shutil.rmtree(a.file(source, "knowledge/deep"))
+    a.sync()
+    a.edit(source, "knowledge/deep", "a file")
+    target = a.new_store("t", {"knowledge/deep/y.md": "y"})
+    a.undo(a.merge(source, target).change)
+    assert (a.files(target), a.files(source)["knowledge/deep"]) == ({"knowledge/deep/y.md": "y"}, "a file")
 
 
 def test_a_generated_name_never_takes_a_real_file_s_place(a):

@@ -103,7 +103,7 @@ def test_joined_merged_and_twice_held_texts_go_too(a, b, tmp_path):
     index = a.fact(source, "knowledge/MEMORY.md").id
     change = a.merge(source, target).change
     converge(a, b)
-    assert a.purge(a.fact(target, NOTES).id).also_in == [a.fact(target, "knowledge/MEMORY.md").id]
+    assert a.purge(a.fact(target, NOTES).id).also_in == [index]
     a.undo(change)
     a.purge(index)
     converge(a, b)
@@ -134,3 +134,12 @@ def test_a_crash_in_the_middle_is_finished_at_the_next_start(a, fact, monkeypatc
     assert holding(a.root)
     a.start()
     assert holding(a.root) == []
+
+
+def test_it_names_a_document_whose_history_holds_the_text(a):
+    store = a.new_store("s", {"knowledge/old.md": "the token\n", "knowledge/other.md": "other\n"})
+    before = a.fact(store, "knowledge/old.md").id
+    a.file(store, "knowledge/old.md").rename(a.file(store, "knowledge/new.md"))
+    a.sync()
+    assert list(a.purge(a.fact(store, "knowledge/new.md").id).also_in) == [before]
+    assert list(a.purge(before).also_in) == []

@@ -32,11 +32,11 @@ def purge(replica: Replica, request: api.PurgeRequest) -> api.PurgeResponse:
         # A file that two merged stores both had is several documents.
         keys = {(part.home, part.path) for part in file.parts} if file else {(home, path)}
         documents = list(filter(None, (view.document(*key) for key in sorted(keys))))
-        texts, survivors = _traces(view, documents)
+        texts, digests, survivors = _traces(view, documents)
         change = replica.commit("purge", [purges.operation(document) for document in documents])
-        elsewhere = {found.id for text in texts for _, found in view.files_holding(text.encode())} | survivors
+        elsewhere = view.documents_holding(texts, digests) | survivors
     also_in = sorted(elsewhere - {names.document_id(*key) for key in keys})[:_MAX_NAMED]
-    unreached = [f"fact {other}, which holds or absorbed the text" for other in also_in]
+    unreached = [f"fact {other}, which holds, once held or absorbed the text" for other in also_in]
     unreached += [
         f"{problem.path}, which memfold cannot read" for problem in replica.problems() if problem.kind in _UNREAD
     ]
@@ -48,12 +48,13 @@ def purge(replica: Replica, request: api.PurgeRequest) -> api.PurgeResponse:
     return api.PurgeResponse(id=fact_id, store=store, path=path, change=change, also_in=also_in, unreached=unreached)
 
 
-def _traces(view: View, documents: list[Document]) -> tuple[set[str], set[str]]:
-    """The documents' latest texts, and the ids of the facts that ever absorbed them."""
-    texts, survivors = set(), set()
+def _traces(view: View, documents: list[Document]) -> tuple[set[bytes], set[str], set[str]]:
+    """The documents' latest texts, the digests of all their texts, and the ids of the facts that absorbed them."""
+    texts, digests, survivors = set(), set(), set()
     for document in documents:
         versions = [version for version in document.versions.values() if version.state != pb.REMOVED]
         notes = list(map(markdown.parse, view.contents([version.digest for version in versions])))
-        texts |= {note.text for note in notes[-1:] if note.text}
+        texts |= {note.text.encode() for note in notes[-1:] if note.text}
+        digests |= {version.digest for version, note in zip(versions, notes, strict=True) if note.text}
         survivors |= {note.fields["superseded_by"] for note in notes if "superseded_by" in note.fields}
-    return texts, survivors
+    return texts, digests, survivors

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import changes, names
-from memfold_sync.fold import joins
+from memfold_sync.fold import joins, notes
 from memfold_sync.fold.documents import LIVE_STATES, Document, Part, Version, strongest
 from memfold_sync.fold.files import File, is_joined
 from memfold_sync.view import View
@@ -34,11 +34,19 @@ def save(view: View, home: str, path: str, parts: Sequence[Part], content: bytes
 
 
 def create(view: View, home: str, path: str, content: bytes) -> Edit:
-    """Live heads stay concurrent with the new version, since its author has not seen them."""
+    """Live heads stay concurrent with the new version, since its author has not seen them.
+
+    An invalidated fact that had the path stays in superseded/, as a document of its own, unless this is its revival.
+    """
     document = view.document(home, path)
     dead = [head.id for head in document.heads if head.state not in LIVE_STATES] if document else []
     operation = changes.version(home, path, dead, pb.LIVE, content)
-    return [operation], (Part(home, path, (operation.version.id,), names.digest(content), pb.LIVE),)
+    displaced = [
+        changes.version(home, names.tagged(path, "from", part.digest[:8]), [], part.state, view.content(part.digest))
+        for part in (document.parts() if document else ())
+        if part.state != pb.LIVE and not notes.same(path, view.content(part.digest), content)
+    ]
+    return [*displaced, operation], (Part(home, path, (operation.version.id,), names.digest(content), pb.LIVE),)
 
 
 def replace(view: View, part: Part, state: pb.State.ValueType, content: bytes = b"") -> Edit:

@@ -124,10 +124,10 @@ class View:
         above = {folder.rsplit("/", up)[0] for folder in folders for up in range(folder.count("/") + 1)}
         for batch in batched(slots - above, 2000):
             self._store(store, batch, self.fold(held, batch))
-        contested = self._versions(held, above)
+        contested = self._versions(held, above).keys() | (above & slots)
         for slot in sorted(contested, reverse=True):
             self._store(store, [slot], self.fold(held, [slot]))
-        return slots | contested.keys()
+        return slots | contested
 
     def fold(self, held: Sequence[str], slots: Collection[str]) -> tuple[list[File], Blobs]:
         """What these slots show in a store that holds these identities. Nothing is stored."""
@@ -236,11 +236,13 @@ class View:
         shown = (digest for file in self._files("1") for digest in (file.digest, *(part.digest for part in file.parts)))
         return {*(version.digest for version in versions if not version.blanked), *shown}
 
-    def files_holding(self, text: bytes) -> list[tuple[str, File]]:
-        """(store, file) wherever these bytes show. It reads all content."""
-        digests = set(self._db.column("SELECT digest FROM blobs WHERE instr(content, ?)", text))
-        rows = self._db.rows("SELECT store, file FROM files") if digests else []
-        return [(store, file) for store, encoded in rows if (file := _decode_file(encoded)).digest in digests]
+    def documents_holding(self, texts: Iterable[bytes], digests: Iterable[str]) -> set[str]:
+        """The ids of the documents that ever had one of these texts in them, or these contents. It reads everything."""
+        holding = "SELECT digest FROM blobs WHERE instr(content, ?)"
+        wanted = {*digests, *(digest for text in texts for digest in self._db.column(holding, text))}
+        rows = self._db.rows("SELECT document, version FROM versions")
+        versions = ((document, _decode_version(encoded)) for document, encoded in rows)
+        return {document for document, version in versions if version.digest in wanted and not version.blanked}
 
     def keep(self, content: bytes) -> str:
         """Makes content readable by its digest."""

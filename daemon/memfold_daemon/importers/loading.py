@@ -1,6 +1,7 @@
 """Writes what an importer has read into its stores, as one run of changes. It overwrites nothing."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 from memfold_daemon import lookup
 from memfold_daemon.importers.source import Item, Source
@@ -33,12 +34,13 @@ def load(
         for batch in batched(target.items, _BATCH, lambda item: len(item.content)):
             progress("Importing", response.imported + response.unchanged, source.total)
             with replica.db.transaction():
-                operations = _new_versions(view, target.home, batch)
-                if operations and not dry_run:
+                news = list(filter(None, _new_versions(view, target.home, batch)))
+                if news and not dry_run:
+                    operations = itertools.chain.from_iterable(news)
                     replica.log.write("import", [*_opening(view, target), *operations], run)
                     response.change = run
-            response.imported += len(operations)
-            response.unchanged += len(batch) - len(operations)
+            response.imported += len(news)
+            response.unchanged += len(batch) - len(news)
         store = view.stores.holder(target.home)
         entry = response.stores.add(scope=target.scope, imported=response.imported - before)
         if view.shows(store):
@@ -82,7 +84,7 @@ def _summarize(response: api.ImportResponse, source: Source) -> None:
         response.problems.add(kind="more", message=f"And {more:,} more. Correct these, and import again to see them.")
 
 
-def _new_versions(view: View, home: str, items: Sequence[Item]) -> list[pb.Operation]:
+def _new_versions(view: View, home: str, items: Sequence[Item]) -> Iterator[list[pb.Operation]]:
     """Leaves out what the store has or had, unless it was removed. Another text at a taken path shows beside it."""
     store = view.stores.holder(home)
     documents = view.documents(view.stores.held(store), (item.path for item in items))
@@ -92,18 +94,16 @@ def _new_versions(view: View, home: str, items: Sequence[Item]) -> list[pb.Opera
     known = {(names.slot(v.path), v.digest) for document in present for v in document.versions.values()}
     # A joined journal or a merged edit is in an export, although no single version has its text.
     known |= {(names.slot(file.path), file.digest) for file in view.files(store, slots)}
-    operations = []
     for path, content, from_row in items:
         slot = names.slot(path)
         if (slot, names.digest(content)) in known and not from_row:
             continue
         if from_row and slot in slots:
-            operations += _invalidation(slots[slot], content) if path.startswith(names.SUPERSEDED) else []
+            yield _invalidation(slots[slot], content) if path.startswith(names.SUPERSEDED) else []
         elif path in taken:
-            operations += edits.create(view, home, path, content)[0]
+            yield edits.create(view, home, path, content)[0]
         else:
-            operations.append(changes.version(home, path, [], pb.LIVE, content))
-    return operations
+            yield [changes.version(home, path, [], pb.LIVE, content)]
 
 
 def _invalidation(document: Document, content: bytes) -> list[pb.Operation]:
