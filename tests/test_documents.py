@@ -236,3 +236,14 @@ def test_moving_a_fact_back_out_of_superseded_revives_it(a):
     a.file(store, "superseded/x.md").rename(a.file(store, "knowledge/x.md"))
     a.sync()
     assert a.files(store) == {"knowledge/x.md": "old\n"}
+
+
+def test_an_edit_of_an_absorbed_fact_beats_a_concurrent_removal(a, b):
+    store = a.without_models().new_store("s", {"knowledge/x.md": "same\n", "knowledge/y.md": "same\n"})
+    converge(a, b)
+    b.remove(store)
+    a.consolidate(store, apply=True)
+    [path] = (path for path in a.files(store) if path.startswith("superseded/"))
+    a.edit(store, path, a.files(store)[path] + "and a remark\n")
+    converge(a, b)
+    assert b.texts(store, invalidated=True) == ["same\nand a remark"]

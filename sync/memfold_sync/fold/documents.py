@@ -95,8 +95,11 @@ class Document:
 
     def parts(self) -> list[Part]:
         """Nothing for a removed document, one part as a rule, and more in a conflict."""
-        if not self.heads or (state := strongest(self.heads).state) == pb.REMOVED:
-            return []
+        state = strongest(self.heads).state if self.heads else pb.REMOVED
+        if state == pb.REMOVED:
+            if not any(map(self._edits_invalidated, self.heads)):
+                return []
+            state = pb.ABSORBED
         shown_as = pb.LIVE if state == pb.KEPT else state
         if len(self.heads) == 1:
             return [Part(self.first.home, self.first.path, (self.heads[0].id,), self.heads[0].digest, shown_as)]
@@ -129,7 +132,7 @@ class Document:
         return [self.versions[parent] for parent in version.replaces if parent in self.versions]
 
     def _edits_invalidated(self, head: Version) -> bool:
-        """An edit of a file in superseded/ is an edit too: its text outlasts a concurrent revival."""
+        """An edit of a file in superseded/ is an edit too: its text outlasts a concurrent revival or removal."""
         return head.state in _INVALIDATED and all(old.state in _INVALIDATED for old in self.replaced_by(head))
 
     def _reverse(self, version: Version) -> Version | None:
