@@ -305,3 +305,14 @@ def test_a_purge_leaves_no_plan_that_holds_the_text(a):
     a.purge(old)
     with pytest.raises(NotFound):
         a.apply(plan)
+
+
+def test_a_cluster_still_applies_when_an_earlier_one_has_changed_a_member_s_name(box):
+    one = box("one").without_models()
+    source = one.new_store("s", {"knowledge/x.md": "Bees hum.\n"})
+    target = one.new_store("t", {"knowledge/x.md": "Cats purr.\n"})
+    one.merge(source, target)
+    for text in "Cats purr.", "Cats purr.", "Bees hum.":
+        one.skew += 1
+        one.remember(text, target)
+    assert [cluster.outcome for cluster in one.consolidate(target, apply=True).clusters] == ["applied"] * 2

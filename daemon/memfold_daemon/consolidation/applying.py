@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from memfold_daemon import facts
 from memfold_daemon.consolidation.members import Cluster, pair_key
 from memfold_proto import changes_pb2 as pb
-from memfold_sync import edits, markdown
+from memfold_sync import edits, markdown, names
 from memfold_sync.batches import Progress, batched
 from memfold_sync.errors import MemfoldError
 from memfold_sync.fold.files import File
@@ -34,9 +34,8 @@ def apply(replica: Replica, store: str, clusters: Sequence[Cluster], progress: P
             if cluster.outcome not in ("planned", "stale") and not cluster.outcome.startswith("failed: write"):
                 continue
             with replica.db.lock:
-                files = [replica.view.file(store, member.file.path) for member in cluster.members]
-                current = {file.id: file for file in files if file}
-                if any(m.id not in current or current[m.id].digest != m.file.digest for m in cluster.members):
+                current = _unchanged(replica, store, cluster)
+                if len(current) < len(cluster.members):
                     cluster.outcome = "stale"
                 elif cluster.verdict == "skip":
                     skips.append(cluster)
@@ -56,6 +55,13 @@ def apply(replica: Replica, store: str, clusters: Sequence[Cluster], progress: P
         replica.catch_up(progress)
         replica.write_catalogs()
     return run if replica.log.ids_starting(run) else ""
+
+
+def _unchanged(replica: Replica, store: str, cluster: Cluster) -> dict[str, File]:
+    """By id, not path: a file takes over a plain name once an earlier cluster has absorbed the fact that had it."""
+    planned = {(member.id, member.file.digest) for member in cluster.members}
+    files = replica.view.files(store, {names.slot(member.file.parts[0].path) for member in cluster.members})
+    return {file.id: file for file in files if file.live and (file.id, file.digest) in planned}
 
 
 def _write(replica: Replica, clusters: list[Cluster], operations: list[pb.Operation], run: str, outcome: str) -> None:
