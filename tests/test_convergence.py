@@ -17,7 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from ulid import ULID
 
 from memfold_proto.changes_pb2 import REMOVED
-from memfold_sync.errors import MemfoldError
+from memfold_sync.errors import MemfoldError, NotFound
 from memfold_sync.purges import Purges
 from rig import Box, area_files, converge, copy_file, deliver, put, tree
 
@@ -174,7 +174,11 @@ class Machines(RuleBasedStateMachine):
         box = self.boxes[machine]
         source = pick(box.stores(), source)
         if target := pick(box.stores().keys() - {source}, into):
-            box.merge(source, target)
+            try:
+                box.merge(source, target)
+            except NotFound:
+                # A removed store shows only for its files, and the merge may take in the deletion of the last.
+                assert not {source, target} <= box.stores().keys()
 
     @rule(machine=MACHINES, store=PICK, fact=PICK, into=PICK)
     def repeat_a_fact(self, machine, store, fact, into):
