@@ -247,3 +247,17 @@ def test_an_edit_of_an_absorbed_fact_beats_a_concurrent_removal(a, b):
     a.edit(store, path, a.files(store)[path] + "and a remark\n")
     converge(a, b)
     assert b.texts(store, invalidated=True) == ["same\nand a remark"]
+
+
+@pytest.mark.parametrize("hiding", ["forget", "remove"])
+def test_an_edit_beats_a_concurrent_removal_even_once_it_has_survived_a_consolidation(a, b, hiding):
+    store = a.without_models().new_store("s", {"knowledge/x.md": "old\n"})
+    converge(a, b)
+    b.forget(b.facts(store)[0].id) if hiding == "forget" else b.remove(store)
+    a.remember("new", store)
+    a.skew += 60
+    a.edit(store, "knowledge/x.md", "new\n")
+    [cluster] = a.consolidate(store, apply=True).clusters
+    assert cluster.survivor == a.fact(store, "knowledge/x.md").id
+    converge(a, b)
+    assert b.texts(store) == ["new"]

@@ -21,6 +21,7 @@ from memfold_sync.fold import joins, journal, notes
 _PRECEDENCE = (pb.LIVE, pb.FORGOTTEN, pb.REMOVED, pb.KEPT, pb.ABSORBED)
 LIVE_STATES = (pb.LIVE, pb.KEPT)
 _INVALIDATED = (pb.FORGOTTEN, pb.ABSORBED)
+_HIDING = (pb.FORGOTTEN, pb.REMOVED)
 # A base that needs merges of merges deeper than this counts as no base, which keeps both sides.
 _MAX_BASE_DEPTH = 8
 
@@ -95,11 +96,8 @@ class Document:
 
     def parts(self) -> list[Part]:
         """Nothing for a removed document, one part as a rule, and more in a conflict."""
-        state = strongest(self.heads).state if self.heads else pb.REMOVED
-        if state == pb.REMOVED:
-            if not any(map(self._edits_invalidated, self.heads)):
-                return []
-            state = pb.ABSORBED
+        if not self.heads or (state := self._winning_state()) == pb.REMOVED:
+            return []
         shown_as = pb.LIVE if state == pb.KEPT else state
         if len(self.heads) == 1:
             return [Part(self.first.home, self.first.path, (self.heads[0].id,), self.heads[0].digest, shown_as)]
@@ -131,6 +129,23 @@ class Document:
     def replaced_by(self, version: Version) -> list[Version]:
         return [self.versions[parent] for parent in version.replaces if parent in self.versions]
 
+    def _winning_state(self) -> pb.State.ValueType:
+        """A forget or a removal beats a consolidation, but not an edit from before it that their authors never saw."""
+        state = strongest(self.heads).state
+        if state not in _HIDING or len(self.heads) == 1:
+            return state
+        seen = self._lineage(head.id for head in self.heads if head.state in _HIDING)
+        edited = {head.state for head in self.heads if any(map(self._is_edit, self._lineage([head.id]) - seen))}
+        if pb.KEPT in edited:
+            return pb.KEPT
+        if state == pb.REMOVED and (edited or any(map(self._edits_invalidated, self.heads))):
+            return pb.ABSORBED
+        return state
+
+    def _is_edit(self, version_id: str) -> bool:
+        """A consolidation's rewrite that does not count is none."""
+        return self.versions[version_id].state == pb.LIVE and _reverse_id(version_id) not in self.versions
+
     def _edits_invalidated(self, head: Version) -> bool:
         """An edit of a file in superseded/ is an edit too: its text outlasts a concurrent revival or removal."""
         return head.state in _INVALIDATED and all(old.state in _INVALIDATED for old in self.replaced_by(head))
@@ -141,7 +156,7 @@ class Document:
         previous = strongest(replaced)
         return structs.replace(
             version,
-            id=names.digest(f"reverse {version.id}".encode()),
+            id=_reverse_id(version.id),
             replaces=(version.id,),
             state=pb.KEPT if previous.state in LIVE_STATES else previous.state,
             digest=previous.digest,
@@ -205,6 +220,10 @@ class Document:
         latest = [version for version in self._latest(common) if version.state != pb.REMOVED]
         groups = self._merge(latest, depth + 1) if depth < _MAX_BASE_DEPTH else []
         return self._blobs[groups[0][1]] if len(groups) == 1 else None
+
+
+def _reverse_id(version_id: str) -> str:
+    return names.digest(f"reverse {version_id}".encode())
 
 
 def by_document(versions: Iterable[Version], held: Collection[str], blobs: Blobs) -> dict[tuple[str, str], Document]:
