@@ -1,6 +1,5 @@
 """One daemon's life: take the lock, open the machine, serve until told to stop, close in order."""
 
-import gc
 import logging
 import os
 import signal
@@ -14,6 +13,7 @@ from filelock import FileLock, Timeout
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from memfold_daemon.heap import Heap
 from memfold_daemon.keeper import Keeper
 from memfold_daemon.machine import Machine
 from memfold_daemon.notify import Notifier
@@ -32,12 +32,9 @@ _SERVICE = api_pb2.DESCRIPTOR.services_by_name["Memfold"].full_name
 
 
 def serve(places: Places) -> None:
-    stop, notifier = threading.Event(), Notifier()
+    stop, notifier, heap = threading.Event(), Notifier(), Heap()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: stop.set())
-    # Bulk work makes many objects and few cycles. At the default pace, collecting takes a fifth of its time.
-    gc.freeze()
-    gc.set_threshold(20_000)
     places.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     places.state.chmod(0o700)
     with ExitStack() as stack:
@@ -80,6 +77,7 @@ def serve(places: Places) -> None:
             if notifier.is_due() and keeper.is_alive() and machine.replica.db.lock.acquire(timeout=1):
                 machine.replica.db.lock.release()
                 notifier.alive()
+            heap.trim()
         notifier.send("STOPPING=1")
     log.info("Stopped")
 

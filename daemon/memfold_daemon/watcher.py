@@ -40,9 +40,10 @@ def _follow(watched: dict[Path, int], roots: Roots, hint: Callable[[Hints], None
     batches = watchfiles.watch(
         *real,
         watch_filter=None,  # The default drops whole trees by name.
-        step=25,
-        debounce=100,
-        rust_timeout=500,
+        # It wakes once a step, which is most of what an idle daemon costs.
+        step=75,
+        debounce=150,
+        rust_timeout=1000,
         yield_on_timeout=True,
         stop_event=stop,
         ignore_permission_denied=True,

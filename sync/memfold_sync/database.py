@@ -93,7 +93,7 @@ class Database:
         self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            "PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 8388608;"
+            "PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 8388608;"
         )
         found = self.value("PRAGMA user_version")
         if found == 0:

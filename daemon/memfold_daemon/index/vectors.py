@@ -122,8 +122,7 @@ class Vectors:
 
     def _make_room(self, width: int) -> None:
         if len(self._matrix) < len(self._rows) or self._matrix.shape[1] != width:
-            # Zeroed pages take no memory until they are written.
-            grown = np.zeros((2 * len(self._rows), width), np.float32)
+            grown = np.zeros((len(self._rows) * 9 // 8 + 256, width), np.float32)
             grown[: len(self._matrix), : self._matrix.shape[1]] = self._matrix
             self._matrix = grown
 

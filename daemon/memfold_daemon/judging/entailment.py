@@ -1,6 +1,5 @@
 """A local entailment model, loaded for one run. The graph that is built from its weights is kept in a cache folder."""
 
-import ctypes
 import hashlib
 import json
 import os
@@ -62,9 +61,6 @@ class Entailment:
 
     def close(self) -> None:
         del self._session, self._tokenizer
-        # glibc keeps freed memory unless it is asked. Other C libraries lack this function.
-        with suppress(AttributeError, OSError):
-            ctypes.CDLL(None).malloc_trim(0)
 
     def _is_common(self, word: str) -> bool:
         ids = self._tokenizer.encode(word, add_special_tokens=False, padding=None, truncation=None).ids

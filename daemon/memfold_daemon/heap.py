@@ -1,0 +1,29 @@
+"""Keeps the daemon's memory near what it uses. glibc holds on to freed memory unless it is asked not to."""
+
+import ctypes
+import gc
+import time
+
+_libc = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_libc, "malloc_trim")
+_M_ARENA_MAX = -8
+_WORK_SECONDS = 0.05
+
+
+class Heap:
+    """Make it before any thread starts."""
+
+    def __init__(self) -> None:
+        # Bulk work makes many objects and few cycles, so the collector's default pace only costs time.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        if _IS_GLIBC:
+            # Otherwise each thread keeps a heap of its own, as large as the most that it ever needed.
+            _libc.mallopt(_M_ARENA_MAX, 1)
+        self._trimmed = 0.0
+
+    def trim(self) -> None:
+        """Gives back what has been freed, if there was work since the last time."""
+        if _IS_GLIBC and time.process_time() - self._trimmed > _WORK_SECONDS:
+            _libc.malloc_trim(0)
+            self._trimmed = time.process_time()
