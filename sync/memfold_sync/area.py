@@ -177,9 +177,11 @@ class Area:
             repair,
             self._log.now(),
         )
-        self._write_failure = ""
         with self._writing():
-            return self._write_all(due) if self.is_available() else 0
+            published = self._write_all(due) if self.is_available() else 0
+            # Only now, or `status` would miss a lasting failure while the next try is under way.
+            self._write_failure = ""
+            return published
         return 0
 
     def tidy(self, pack: bool) -> bool:
