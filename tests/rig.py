@@ -1,6 +1,7 @@
 """Machines for tests. A `Box` is a real machine without threads or a socket, so a test decides when it looks.
 A `Daemon` is the real process, driven through the installed command."""
 
+import contextlib
 import inspect
 import json
 import os
@@ -58,10 +59,12 @@ def tree(root, derived=False):
 
 def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        with contextlib.suppress(FileNotFoundError):  # A daemon is moving the files that are being looked at.
+            if result := condition():
+                return result
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
-    return result
 
 
 def area_files(machine):

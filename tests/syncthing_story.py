@@ -1,6 +1,5 @@
 """Three daemons over three Syncthings. test_transports.py runs it, in a network namespace."""
 
-import contextlib
 import os
 import sys
 import time
@@ -24,11 +23,7 @@ def play(root):
         client.init(machine.area / "memfold")
 
     def agree():
-        def are_equal():
-            with contextlib.suppress(FileNotFoundError):  # A merge is moving the files.
-                return len({str(tree(machine.stores_dir)) for machine in machines}) == 1
-
-        eventually(are_equal, seconds=90)
+        eventually(lambda: len({str(tree(machine.stores_dir)) for machine in machines}) == 1, seconds=90)
 
     x, y = (
         client.import_path(put(root / f"{name}.md", name), label=name).store for client, name in ((a, "x"), (b, "y"))
