@@ -119,6 +119,14 @@ def test_a_change_whose_path_leaves_its_store_is_refused(a, tmp_path, home, path
     assert (a.texts("global"), a.problems()) == (["text"], ["refused_change"])
 
 
+def test_an_undo_that_does_not_build_on_what_it_undoes_is_refused(a):
+    merge = a.merge(a.new_store("s"), a.new_store("t")).change
+    undo = pb.Change(id=new_id(), machine="x", clock=1 << 61, operations=[pb.Operation(undo=pb.Undo(change=merge))])
+    put(a.area / "changes/x/f.mfc", batchfile.encode([undo]))
+    a.sync()
+    assert (len(a.stores()), a.problems()) == (1, ["refused_change"])
+
+
 def test_a_machine_joins_an_area_later_with_all_that_it_has(box, b):
     alone = box("alone", area=False)
     store = alone.new_store("shop")

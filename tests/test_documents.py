@@ -3,7 +3,10 @@
 import pytest
 
 from memfold_proto import api_pb2 as api
+from memfold_proto.changes_pb2 import LIVE
 from memfold_sync.errors import NotFound, Refused
+from memfold_sync.fold.documents import Blobs, Version
+from memfold_sync.fold.files import fold_slot
 from rig import area_files, converge, copy_file, deliver, put
 
 NOTES = "knowledge/notes.md"
@@ -22,6 +25,12 @@ def test_two_machines_that_take_in_the_same_file_make_one_document(a, b):
     a.edit("global", NOTES, "ONE\ntwo\n")
     converge(a, b)
     assert b.files("global") == {NOTES: "ONE\ntwo\n"}
+
+
+def test_a_document_with_one_version_folds_as_it_would_the_long_way():
+    versions = [Version(7, "change", "id", "global", NOTES, (), LIVE, "digest", 1234, "machine")]
+    short, long = (fold_slot(versions, ["global"], Blobs(bytes), folders) for folders in ([], ["unrelated"]))
+    assert short == long != []
 
 
 def test_equal_concurrent_edits_show_once(a, b, store):

@@ -329,6 +329,15 @@ def test_a_save_in_the_instant_before_a_file_moves_is_an_edit_of_it(a, monkeypat
     assert (a.texts(source), a.texts(target)) == (["Saved just now."], ["About t."])
 
 
+def test_a_merge_moves_no_file_through_a_symlink(a, tmp_path):
+    source, target = a.new_store("s", {"knowledge/deep/x.md": "deep"}), a.new_store("t")
+    time.sleep(2 * disk.TICK_NS / 1e9)
+    (outside := tmp_path / "outside").mkdir()
+    a.file(target, "knowledge/deep").symlink_to(outside)
+    a.merge(source, target)
+    assert (tree(outside), "deep" in a.texts(target)) == ({}, True)
+
+
 def test_a_retired_directory_stays_while_it_holds_what_cannot_be_captured(a, tmp_path):
     source, target = stores_on("st", a)
     link = a.file(source, "knowledge/link.md")

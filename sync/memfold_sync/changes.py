@@ -71,12 +71,15 @@ def check(change: pb.Change) -> None:
         raise InvalidInput("its clock is out of range")
     if change.ByteSize() > MAX_CHANGE_BYTES:
         raise InvalidInput(f"the change is larger than {MAX_CHANGE_BYTES >> 20} MiB")
+    parents = set(change.parents)
     for operation in change.operations:
         kind, named = operation.WhichOneof("operation"), identities(operation)
         if kind is None:
             raise InvalidInput("it has an unknown operation")
         if not all(map(names.is_store, named)) or (kind == "merge" and names.GLOBAL in named):
             raise InvalidInput("it names a store that cannot be")
+        if kind == "undo" and operation.undo.change not in parents:
+            raise InvalidInput("it undoes a change that it does not build on")
         if kind == "version":
             _check_version(operation.version)
 

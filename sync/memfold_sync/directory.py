@@ -7,11 +7,11 @@ concurrent with it.
 
 import enum
 import os
-import posixpath
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from memfold_proto import changes_pb2 as pb
 from memfold_sync import catalog, disk, edits, names, saves
@@ -280,7 +280,7 @@ class Directory:
                 with self._reporting(record.path):
                     self._hold(self.tree.take(record.path), record, status)
                     removed.add(record.path)
-        for folder in {posixpath.dirname(path) for path in removed}:
+        for folder in {path.rpartition("/")[0] for path in removed}:
             self.tree.prune(folder, keep=_STANDING_FOLDERS)
         return list(removed)
 
@@ -288,9 +288,9 @@ class Directory:
         """Moves in those files that show just what is lacking here. Returns the paths that they had."""
         records, wanted = self._load({names.slot(record.path) for record, _ in offered})
         lacking = {Showing(file.digest, file.parts): path for path, file in wanted.items() if path not in records}
-        moved = {}
+        moved, is_linked = {}, cache(self.tree.symlink_above)
         for record, status in offered:
-            if path := lacking.get(record.showing):
+            if (path := lacking.get(record.showing)) and not is_linked(path[: path.rfind("/") + 1]):
                 with suppress(OSError):
                     stamp = self.tree.move_in(giver.at(record.path), status, path)
                     moved[record.path] = Record(path, stamp, record.mtime_ns, record.showing, record.earlier)

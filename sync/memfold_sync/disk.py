@@ -93,15 +93,20 @@ class Tree:
     def status(self, path: str) -> os.stat_result | None:
         """None if no file is there. Raises LeftAlone for a symlink at or above the path."""
         try:
-            end = path.find("/", len(self.mount))
-            while end >= 0:
-                if stat.S_ISLNK(os.lstat(self.at(path[:end])).st_mode):
-                    raise LeftAlone(f"{path[:end]} is a symlink, which memfold does not follow")
-                end = path.find("/", end + 1)
+            if link := self.symlink_above(path):
+                raise LeftAlone(f"{link} is a symlink, which memfold does not follow")
             status = os.lstat(self.at(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
         return None if stat.S_ISDIR(status.st_mode) else _checked(path, status)
+
+    def symlink_above(self, path: str) -> str:
+        end = path.find("/", len(self.mount))
+        while end >= 0:
+            if os.path.islink(self.at(path[:end])):
+                return path[:end]
+            end = path.find("/", end + 1)
+        return ""
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.at(path))
@@ -147,9 +152,11 @@ class Tree:
         return Written(stamp(status) if untouched else "", ours.st_mtime_ns, displaced)
 
     def move_in(self, source: str, status: os.stat_result, path: str) -> str:
-        """Moves a file here, replacing none. Returns its stamp, or nothing if it was written to since `status`."""
+        """Moves a file here, replacing none. Returns its stamp, or nothing if it was written to since `status`.
+
+        The caller has checked for a `symlink_above` it, which takes one look for a whole folder.
+        """
         target = self.at(path)
-        self.status(path)
         try:
             _create(source, target)
         except FileNotFoundError:

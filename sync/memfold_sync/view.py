@@ -90,18 +90,23 @@ class View:
 
     def _add_events(self, events: list[Event]) -> dict[str, set[str]]:
         """Returns the slots to fold again, by store."""
-        self._db.execute_many(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
-            [(*event.order, event.machine, event.operation.SerializeToString()) for event in events],
-        )
+        dirty: dict[str, set[str]] = defaultdict(set)
         self._db.execute_many(
             "INSERT OR IGNORE INTO undone VALUES (?, ?)",
             [(event.operation.undo.change, event.change) for event in events if event.operation.HasField("undo")],
         )
+        # Only the undo of a merge bears on the stores. It builds on that merge, and so is never folded before it.
+        merges = {*self.stores.merges, *(event.change for event in events if event.operation.HasField("merge"))}
+        events = [e for e in events if not e.operation.HasField("undo") or e.operation.undo.change in merges]
+        if not events:
+            return dirty
+        self._db.execute_many(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+            [(*event.order, event.machine, event.operation.SerializeToString()) for event in events],
+        )
         self._events += events
         before, after = self.stores, Stores(self._events)
         self.stores = after
-        dirty: dict[str, set[str]] = defaultdict(set)
         for store in after.known:
             old, new = (() if s.is_retired(store) else s.held(store) for s in (before, after))
             if old != new:
@@ -131,11 +136,11 @@ class View:
 
     def fold(self, held: Sequence[str], slots: Collection[str]) -> tuple[list[File], Blobs]:
         """What these slots show in a store that holds these identities. Nothing is stored."""
-        blobs = Blobs(self.content)
+        blobs, folders = Blobs(self.content), self._folders(held[0], slots)
         return [
             file
             for slot, versions in self._versions(held, slots).items()
-            for file in fold_slot(versions, held, blobs, self._folders(held[0], slot))
+            for file in fold_slot(versions, held, blobs, folders.get(slot, ()))
         ], blobs
 
     def _store(self, store: str, slots: list[str], folded: tuple[list[File], Blobs]) -> None:
@@ -156,12 +161,16 @@ class View:
                 [(names.slot(file.parts[0].path), file.digest) for file in files if file.digest in blobs.made],
             )
 
-    def _folders(self, store: str, slot: str) -> set[str]:
-        depth = slot.count("/") + 1
-        inside = self._db.column(
-            "SELECT path FROM files WHERE store = ? AND slot > ? AND slot < ?", store, slot + "/", slot + "0"
-        )
-        return {names.folded("/".join(path.split("/")[:depth])) for path in inside}
+    def _folders(self, store: str, slots: Collection[str]) -> dict[str, set[str]]:
+        """By slot, the folded paths in it that are folders."""
+        folders = defaultdict(set)
+        for slot, path in self._db.rows(
+            "SELECT e.value, f.path FROM json_each(?) e CROSS JOIN files f"
+            " ON store = ? AND slot > e.value || '/' AND slot < e.value || '0'",
+            *(listed(slots), store),
+        ):
+            folders[slot].add(names.folded("/".join(path.split("/")[: slot.count("/") + 1])))
+        return folders
 
     def _versions(self, homes: Sequence[str], slots: Collection[str]) -> dict[str, list[Version]]:
         by_slot = defaultdict(list)

@@ -6,7 +6,7 @@ with, so slots fold independently.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
@@ -32,9 +32,15 @@ class File(Struct, frozen=True, array_like=True, gc=False):
 
 
 def fold_slot(
-    versions: Iterable[Version], held: Sequence[str], blobs: Blobs, folders: Collection[str] = ()
+    versions: Sequence[Version], held: Sequence[str], blobs: Blobs, folders: Collection[str] = ()
 ) -> list[File]:
     """`held` starts with the store's own identity. `folders` are folded paths that no file may take."""
+    # Most facts are written once and have no rival. For those the rest comes to this, at five times the cost.
+    if len(versions) == 1 and (only := versions[0]).state == pb.LIVE and not only.replaces and not folders:
+        part = Part(only.home, only.path, (only.id,), only.digest, pb.LIVE)
+        file_id = names.document_id(only.home, only.path)
+        return [File(only.path, file_id, only.digest, (part,), only.time_ms, only.time_ms, only.machine)]
+
     documents = by_document(versions, held, blobs)
     ranked = sorted(documents, key=lambda key: (held.index(key[0]), documents[key].first.order, key))
 
