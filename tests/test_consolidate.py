@@ -144,6 +144,33 @@ def test_skips_are_settled_on_every_machine_until_a_member_changes_or_they_are_r
     assert a.consolidate("global").candidates == 1
 
 
+@pytest.mark.parametrize("how", ["undo", "reset"])
+def test_a_pair_that_earlier_runs_found_settled_comes_up_again_once_that_is_withdrawn(a, how):
+    write(a, *APART)
+    change = a.consolidate("global", apply=True).change
+    assert [a.consolidate("global").candidates for _ in range(2)] == [0, 0]
+    a.undo(change) if how == "undo" else a.call("ResetSettled", api.ResetSettledRequest(store=reference("global")))
+    assert a.consolidate("global").candidates == 1
+
+
+def test_each_run_reads_its_own_store_as_it_is_now(a):
+    source, target = a.new_store("s", {"x.md": SAME}), a.new_store("t", {"y.md": SAME, "z.md": "Tabs."})
+
+    def seen(store):
+        response = a.consolidate(store)
+        return response.scanned, response.candidates
+
+    assert (seen(source), seen(target)) == ((1, 0), (2, 0))
+    change = a.merge(source, target).change
+    assert seen(target) == (3, 1)
+    a.undo(change)
+    assert seen(target) == (2, 0)
+    a.edit(target, "knowledge/z.md", SAME)
+    assert seen(target) == (2, 1)
+    a.forget(a.fact(target, "knowledge/y.md").id)
+    assert (seen(target), seen(source)) == ((1, 0), (1, 0))
+
+
 def test_the_settled_pairs_are_bounded(a, monkeypatch):
     monkeypatch.setattr("memfold_sync.settled.MAX_PAIRS", 1)
     write(a, *APART, "The worker feeds the search indexer.", "The search indexer feeds the worker.")

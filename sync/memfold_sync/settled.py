@@ -11,6 +11,8 @@ USER = "user"
 # It is above the links of 100,000 facts, the default scan limit, or such a store could never converge.
 MAX_PAIRS = 1_500_000
 
+_STANDING = f"identity IN {EACH} AND NOT EXISTS (SELECT 1 FROM undone WHERE change = settled.change)"
+
 
 class Pair(NamedTuple):
     a: str
@@ -50,10 +52,17 @@ class Settled:
                 *(identity, USER, excess),
             )
 
+    def judges(self, identities: Iterable[str], a: str, b: str, fingerprint: str) -> set[str]:
+        """Those who have settled this pair."""
+        query = f"SELECT judge FROM settled WHERE {_STANDING} AND (a, b, fingerprint) = (?, ?, ?)"
+        return set(self._db.column(query, listed(identities), a, b, fingerprint))
+
+    def withdrawals(self) -> tuple[int, list[int]]:
+        """Differs once a settled pair may have been reopened."""
+        return self._db.value("SELECT count(*) FROM undone"), self._db.column("SELECT clock FROM reopened")
+
     def pairs(self, identities: Iterable[str]) -> list[Pair]:
         rows = self._db.rows(
-            f"SELECT a, b, judge, fingerprint, time_ms FROM settled WHERE identity IN {EACH}"
-            " AND change NOT IN (SELECT change FROM undone)",
-            listed(identities),
+            f"SELECT a, b, judge, fingerprint, time_ms FROM settled WHERE {_STANDING}", listed(identities)
         )
         return list(map(Pair._make, rows))

@@ -1,14 +1,15 @@
 """The facts that a consolidation reads, and the clusters that it makes of them."""
 
 import heapq
-from collections.abc import Iterable
+import threading
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from memfold_daemon.judging.statements import Statement
 from memfold_sync import markdown, names
 from memfold_sync.fold.files import File
-from memfold_sync.view import View
+from memfold_sync.replica import Replica
 
 DEFAULT_SCAN_LIMIT, MAX_SCAN_LIMIT = 100_000, 1_000_000
 
@@ -32,6 +33,11 @@ class Member:
         is_edited = file.updated_ms != file.created_ms
         time_ms = file.updated_ms if is_edited or not stated else round(stated.timestamp() * 1000)
         return Statement(file.id, text, note.category, note.key, time_ms)
+
+    @cached_property
+    def wording(self) -> tuple[str, str, str]:
+        """The same for facts that have the very same words, category and key."""
+        return " ".join(self.statement.text.split()), self.statement.category, self.statement.key
 
 
 @dataclass
@@ -63,21 +69,57 @@ def pair_key(a: File, b: File) -> tuple[str, str, str]:
     return a.id, b.id, names.digest(f"{a.digest}{b.digest}".encode())[:16]
 
 
-def read(view: View, store: str, limit: int, known: Iterable[Member]) -> tuple[list[Member], bool]:
-    """The newest live facts, in order of id, and whether any were left unread. `known` ones are not parsed again."""
-    conflicted = {file.id.partition(".")[0] for _, file in view.conflicts()}
-    files = [
-        file
-        for file in view.facts(store)
-        if not names.is_memory_index(file.parts[0].path) and file.id.partition(".")[0] not in conflicted
-    ]
-    chosen = heapq.nlargest(limit, files, key=lambda file: (file.updated_ms, file.id)) if len(files) > limit else files
-    chosen = sorted(chosen, key=lambda file: file.id)
-    by_id = {member.file.id: member for member in known}
-    new = [file for file in chosen if file.id not in by_id or by_id[file.id].file != file]
-    for file, content in zip(new, view.contents([file.digest for file in new]), strict=True):
-        by_id[file.id] = Member(file, markdown.parse(content))
-    return [by_id[file.id] for file in chosen], len(files) > limit
+class Reader:
+    """Keeps the store that was read last, and follows the fold, so that another run reads only what has changed."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._view, self._folding = replica.view, replica.db.lock
+        self._lock = threading.Lock()
+        self._store = ""
+        # Guarded by the database's lock, since the fold adds to it.
+        self._stale: set[str] = set()
+        # Both by id. A fact becomes a member only once it is within a run's limit.
+        self._files: dict[str, File] = {}
+        self._members: dict[str, Member] = {}
+        self._ids_by_slot: dict[str, list[str]] = {}
+        with self._folding:
+            self._view.listeners.append(self._on_folded)
+
+    def _on_folded(self, store: str, slots: Collection[str]) -> None:
+        if store == self._store:
+            self._stale.update(slots)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._store, self._files, self._members, self._ids_by_slot = "", {}, {}, {}
+
+    def read(self, store: str, limit: int) -> tuple[list[Member], bool]:
+        """The newest live facts, in order of id, and whether any were left unread."""
+        with self._lock:
+            with self._folding:
+                stale = self._stale if store == self._store else self._view.slots_shown(store) | set(self._ids_by_slot)
+                found = self._view.files(store, stale)
+                self._store, self._stale = store, set()
+            self._replace(stale, found)
+            files, members = self._files, self._members
+            ids = sorted(files)
+            if len(ids) > limit:
+                ids = sorted(heapq.nlargest(limit, ids, key=lambda key: (files[key].updated_ms, key)))
+            new = [files[key] for key in ids if key not in members]
+            for file, content in zip(new, self._view.contents([file.digest for file in new]), strict=True):
+                members[file.id] = Member(file, markdown.parse(content))
+            return [members[key] for key in ids], len(files) > limit
+
+    def _replace(self, slots: set[str], found: list[File]) -> None:
+        for key in (key for slot in slots for key in self._ids_by_slot.pop(slot, ())):
+            del self._files[key]
+            self._members.pop(key, None)
+        conflicted = {file.id.partition(".")[0] for file in found if file.parts[0].conflict}
+        for file in found:
+            path, is_clear = file.parts[0].path, file.id.partition(".")[0] not in conflicted
+            if file.live and is_clear and names.is_fact(file.path) and not names.is_memory_index(path):
+                self._files[file.id] = file
+                self._ids_by_slot.setdefault(names.slot(path), []).append(file.id)
 
 
 def is_judged(member: Member, include_reflection: bool) -> bool:

@@ -18,8 +18,7 @@ def copies(members: Iterable[Member]) -> list[Pair]:
     """Each fact with the newest that has the very same words. These need no model of any kind."""
     groups = defaultdict(list)
     for member in members:
-        statement = member.statement
-        groups[" ".join(statement.text.split()), statement.category, statement.key].append(member)
+        groups[member.wording].append(member)
     ordered = (sorted(group, key=lambda m: (m.statement.time_ms, m.id)) for group in groups.values() if len(group) > 1)
     return [(older, newest, None) for *rest, newest in ordered for older in rest]
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from memfold_daemon.consolidation import applying, asking, members, planning, references, reports
-from memfold_daemon.consolidation.members import Cluster, Member, pair_key
+from memfold_daemon.consolidation.closed import Closed
+from memfold_daemon.consolidation.members import Cluster, Member
 from memfold_daemon.engine import Engine
 from memfold_daemon.facts import MAX_FIELD
 from memfold_daemon.judging import guards
@@ -13,7 +14,6 @@ from memfold_daemon.judging.embedded import EmbeddedJudge
 from memfold_daemon.judging.links import Earlier, find_links
 from memfold_daemon.search import Search
 from memfold_proto import api_pb2 as api
-from memfold_sync import settled
 from memfold_sync.batches import Progress
 from memfold_sync.errors import InvalidInput, NotFound
 from memfold_sync.log import new_id
@@ -38,14 +38,16 @@ class Runs:
         self._lock, self._linking = threading.Lock(), threading.Lock()
         self._plans: dict[str, Plan] = {}
         # What the next run need not work out again.
-        self._last_read: list[Member] = []
+        self._reader = members.Reader(replica)
         self._earlier = Earlier()
+        self._closed: Closed | None = None
         self._answers: dict[int, bool] = {}
         replica.on_purge.append(self._forget_content)
 
     def _forget_content(self) -> None:
+        self._reader.forget()
         with self._lock:
-            self._plans, self._last_read, self._earlier = {}, [], Earlier()
+            self._plans, self._earlier, self._closed = {}, Earlier(), None
 
     def consolidate(self, store: str, request: api.ConsolidateRequest, progress: Progress) -> api.ConsolidateResponse:
         if request.scan_limit > members.MAX_SCAN_LIMIT:
@@ -113,27 +115,23 @@ class Runs:
         summary.label = view.stores.label(store)
         progress("Reading facts", 0, 0)
         self._replica.reconcile_store(store)
-        limit = request.scan_limit or members.DEFAULT_SCAN_LIMIT
-        read, summary.truncated = members.read(view, store, limit, self._last_read)
-        self._last_read = read
+        read, summary.truncated = self._reader.read(store, request.scan_limit or members.DEFAULT_SCAN_LIMIT)
         facts = [member for member in read if members.is_judged(member, request.include_reflection)]
         summary.scanned = len(facts)
-        closed = {(p.a, p.b, p.fingerprint, p.judge) for p in view.settled.pairs(view.stores.held(store))}
+        self._closed = closed = Closed(view, store, self._closed)
 
         def is_open(a: Member, b: Member, by: str) -> bool:
-            key = pair_key(a.file, b.file)
-            allowed = guards.may_merge(a.statement, b.statement) and wanted(a, b)
-            return allowed and (*key, by) not in closed and (*key, settled.USER) not in closed
+            return (a, b, by) not in closed and guards.may_merge(a.statement, b.statement) and wanted(a, b)
 
         same = [pair for pair in planning.copies(facts) if is_open(*pair[:2], judge.name)]
         clusters = [cluster for cluster in planning.judged(same, judge, progress) if cluster.absorbed]
         absorbed = {member for cluster in clusters for member in cluster.absorbed}
         for_judge: list[planning.Pair] = []
         for_engine: list[planning.Pair] = []
-        for pair in self._links(store, [fact for fact in facts if fact not in absorbed], summary, progress):
-            asked = engine if engine and all(asking.size([m]) <= asking.MAX_FACT_BYTES for m in pair[:2]) else None
-            if is_open(*pair[:2], (asked or judge).name):
-                (for_engine if asked else for_judge).append(pair)
+        for a, b, cosine in self._links(store, [fact for fact in facts if fact not in absorbed], summary, progress):
+            asked = engine if engine and all(asking.size([m]) <= asking.MAX_FACT_BYTES for m in (a, b)) else None
+            if is_open(a, b, (asked or judge).name):
+                (for_engine if asked else for_judge).append((a, b, cosine))
 
         unjudged = planning.covering(for_engine, lambda group: asking.size(group) <= asking.MAX_PROMPT_BYTES)
         summary.cost.CopyFrom(asking.cost(unjudged))

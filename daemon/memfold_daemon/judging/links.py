@@ -13,7 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from memfold_daemon.judging import guards, reversals
-from memfold_daemon.judging.neighbours import NO_PAIRS, Matrix, Pairs, nearest, strongest, updated
+from memfold_daemon.judging.neighbours import (
+    NO_PAIRS,
+    Matrix,
+    Pairs,
+    cosines,
+    distinct,
+    joined,
+    nearest,
+    strongest,
+    updated,
+)
 from memfold_daemon.judging.overlaps import MIN_SHARED, overlaps
 from memfold_daemon.judging.sentences import read
 from memfold_daemon.judging.statements import Link, Statement
@@ -33,7 +43,8 @@ _PARAGRAPH_END = re.compile(r"\n(?![a-z])")
 
 
 class _Words(NamedTuple):
-    text: str
+    # Statements that have one of these in common are linked: its text, and its key if it has one.
+    names: list[tuple[str, str, str]]
     topic: frozenset[int]
     # The topic of each thing that it takes back.
     claims: list[frozenset[int]]
@@ -62,25 +73,31 @@ def find_links(
     words = [earlier.words.get(statement) or _words(statement, earlier.vocabulary) for statement in statements]
     topics = [found.topic for found in words]
     claims = [(at, claim) for at, found in enumerate(words) for claim in found.claims]
-    pairs = {*_namesakes(statements, words), *_listed(strongest(overlaps(topics), MAX_CHOSEN))}
-    pairs.update(_reversed(claims, topics))
+    named = np.array([*_namesakes(statements, words), *_reversed(claims, topics)], np.intp).reshape(-1, 2)
     close = NO_PAIRS if vectors is None else _close(statements, vectors, earlier, progress)
-    pairs.update(_listed(close))
+    found = [
+        Pairs(named[:, 0], named[:, 1], np.zeros(len(named), np.float32)),
+        strongest(overlaps(topics), MAX_CHOSEN),
+        close,
+    ]
     # "We switched to pnpm" has no word of "We use npm".
     vague = sorted({at for at, claim in claims if not claim}, key=lambda at: (-statements[at].time_ms, at))
     if vague and vectors is not None:
         rows, everything = np.array(vague[:_MAX_VAGUE]), np.arange(len(vectors))
-        pairs.update(_listed(nearest(vectors, rows, everything, reversals.MIN_COSINE, MAX_CHOSEN)))
+        found.append(nearest(vectors, rows, everything, reversals.MIN_COSINE, MAX_CHOSEN))
     earlier.words = dict(zip(statements, words, strict=True))
     earlier.statements, earlier.close = () if vectors is None else statements, close
-    ordered = sorted({(a, b) if a < b else (b, a) for a, b in pairs})
-    return [Link(a, b, None if vectors is None else float(vectors[a].dot(vectors[b]))) for a, b in ordered]
+    a, b, _ = distinct(joined(found))
+    scores = itertools.repeat(None) if vectors is None else cosines(vectors, a, b).tolist()
+    return list(map(Link, a.tolist(), b.tolist(), scores))
 
 
 def _words(statement: Statement, vocabulary: Vocabulary) -> _Words:
     text = plain(statement.text).lower()
     claims = _taken_back(statement.text) if reversals.CUE.search(text) else ()
-    return _Words(text.rstrip(" \n.!。"), vocabulary.topic(text), list(map(vocabulary.topic, claims)))
+    kind = guards.append_only(statement)
+    names = [(kind, "", text.rstrip(" \n.!。")), *([(kind, statement.key, "")] if statement.key else [])]
+    return _Words(names, vocabulary.topic(text), list(map(vocabulary.topic, claims)))
 
 
 def _close(statements: Sequence[Statement], vectors: Matrix, earlier: Earlier, progress: Progress) -> Pairs:
@@ -91,18 +108,12 @@ def _close(statements: Sequence[Statement], vectors: Matrix, earlier: Earlier, p
     return updated(vectors, renumbered, new, MIN_COSINE, MAX_CHOSEN, progress)
 
 
-def _listed(pairs: Pairs) -> Iterator[tuple[int, int]]:
-    return zip(pairs.a.tolist(), pairs.b.tolist(), strict=True)
-
-
 def _namesakes(statements: Sequence[Statement], words: Sequence[_Words]) -> Iterator[tuple[int, int]]:
     """Each statement with the newest that has its key, and with the newest that has its text."""
     groups: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for at, (statement, found) in enumerate(zip(statements, words, strict=True)):
-        kind = guards.append_only(statement)
-        groups[kind, "", found.text].append(at)
-        if statement.key:
-            groups[kind, statement.key, ""].append(at)
+    for at, found in enumerate(words):
+        for name in found.names:
+            groups[name].append(at)
     for group in groups.values():
         if len(group) > 1:
             newest = max(group, key=lambda at: (statements[at].time_ms, statements[at].id))
@@ -120,6 +131,8 @@ def _reversed(
     claims: Sequence[tuple[int, frozenset[int]]], topics: Sequence[frozenset[int]]
 ) -> Iterator[tuple[int, int]]:
     """Each reversal with the shortest statements that have all the words of its claim."""
+    if not claims:
+        return
     wanted = frozenset(word for _, claim in claims for word in claim)
     holders: dict[int, list[int]] = defaultdict(list)
     # Those that take something back come last, so that they do not crowd out what they take back.

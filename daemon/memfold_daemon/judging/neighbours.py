@@ -62,7 +62,8 @@ def updated(
     # A row that lost a neighbour may choose another.
     changed = np.setdiff1d(np.concatenate([new, earlier.a[~whole], earlier.b[~whole]]), [-1])
     # Scores that no longer fit were made with another model.
-    fits = len(kept.a) and np.allclose(np.vecdot(vectors[kept.a], vectors[kept.b]), kept.score, rtol=0, atol=1e-4)
+    a, b, score = _taken(kept, np.arange(0, len(kept.a), 1 + len(kept.a) // _MAX_CHANGED))
+    fits = len(a) and np.allclose(cosines(vectors, a, b), score, rtol=0, atol=1e-4)
     if not fits or len(changed) > _MAX_CHANGED:
         return neighbours(vectors, threshold, limit, progress)
     with threadpool_limits(1, "blas"):
@@ -72,21 +73,30 @@ def updated(
 
 
 def nearest(vectors: Matrix, rows: Indices, among: Indices, threshold: float, limit: int) -> Pairs:
-    """Exactly: each of `rows`, as `a`, with at most `limit` others that are `among` these and nearest to it."""
-    found, others = [NO_PAIRS], vectors[among].T
+    """Exactly: each of `rows`, as `a`, with at most `limit` others that are `among` these and nearest to it.
+
+    `among` rises, and has no row twice.
+    """
+    found, others = [NO_PAIRS], (vectors if len(among) == len(vectors) else vectors[among]).T
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         block = rows[start : start + _ROWS_AT_ONCE]
-        cosines = vectors[block] @ others
-        close = cosines >= threshold
+        scores = vectors[block] @ others
+        close = scores >= threshold
         if np.count_nonzero(close) > 4 * (limit + 1) * len(block):
-            best = np.argpartition(cosines, -limit - 1)[:, -limit - 1 :]
+            best = np.argpartition(scores, -limit - 1)[:, -limit - 1 :]
             at = (best + len(among) * np.arange(len(block))[:, None]).ravel()
             at = at[close.ravel()[at]]
         else:
             at = np.flatnonzero(close)
-        pairs = Pairs(block[at // len(among)], among[at % len(among)], cosines.ravel()[at])
+        pairs = Pairs(block[at // len(among)], among[at % len(among)], scores.ravel()[at])
         found.append(_best_of_each(_taken(pairs, np.flatnonzero(pairs.a != pairs.b)), limit))
     return joined(found)
+
+
+def cosines(vectors: Matrix, a: Indices, b: Indices) -> Matrix:
+    """Of each `a[i]` with its `b[i]`, in blocks that stay in the processor's cache."""
+    blocks = (slice(start, start + 128) for start in range(0, len(a) + 1, 128))
+    return np.concatenate([np.vecdot(vectors[a[block]], vectors[b[block]]) for block in blocks])
 
 
 def joined(parts: list[Pairs]) -> Pairs:
@@ -95,15 +105,15 @@ def joined(parts: list[Pairs]) -> Pairs:
 
 def strongest(pairs: Pairs, limit: int) -> Pairs:
     """Those that are among the `limit` best of either index: each once, `a < b`, in order of (a, b)."""
-    a, b, score = _distinct(pairs)
-    return _distinct(_best_of_each(joined([Pairs(a, b, score), Pairs(b, a, score)]), limit))
+    a, b, score = distinct(pairs)
+    return distinct(_best_of_each(joined([Pairs(a, b, score), Pairs(b, a, score)]), limit))
 
 
 def _taken(pairs: Pairs, at: Indices) -> Pairs:
     return Pairs(pairs.a[at], pairs.b[at], pairs.score[at])
 
 
-def _distinct(pairs: Pairs) -> Pairs:
+def distinct(pairs: Pairs) -> Pairs:
     low, high = np.minimum(pairs.a, pairs.b), np.maximum(pairs.a, pairs.b)
     return _taken(Pairs(low, high, pairs.score), np.unique(low << 32 | high, return_index=True)[1])
 
@@ -148,11 +158,11 @@ def _visits(vectors: Matrix, centres: Matrix, threshold: float) -> Indices:
     count = min(len(centres), max(2, round(_VISITS * (1 - threshold))))
     visits = np.empty((len(vectors), count), np.intp)
     for start in range(0, len(vectors), _ROWS_AT_ONCE):
-        cosines = vectors[start : start + _ROWS_AT_ONCE] @ centres.T
-        rows = np.arange(len(cosines))
+        scores = vectors[start : start + _ROWS_AT_ONCE] @ centres.T
+        rows = np.arange(len(scores))
         for rank in range(count):
-            visits[start + rows, rank] = best = cosines.argmax(axis=1)
-            cosines[rows, best] = -np.inf
+            visits[start + rows, rank] = best = scores.argmax(axis=1)
+            scores[rows, best] = -np.inf
     return visits
 
 

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 Verdict = Literal["skip", "merge", "supersede", "contradict"]
 
 
-@dataclass(frozen=True)
+# Compared by identity, which makes it a cheap key for whatever has been worked out about it.
+@dataclass(frozen=True, eq=False)
 class Statement:
     id: str
     # The Markdown body: a sentence or a whole document, in any language.
