@@ -129,14 +129,16 @@ def test_recall_follows_writes_edits_arrivals_merges_and_undos(plain, b):
     assert [hit.live for hit in plain.recall("zebra", target, include_invalidated=True)] == [False]
 
 
-def test_a_survivor_s_index_takes_over_the_source_s(plain):
+@pytest.mark.parametrize("synced", [False, True])
+def test_a_survivor_s_index_takes_over_the_source_s(plain, synced):
     source = plain.new_store("s", {"x.md": "zebra one", "same.md": "zebra both", "y.md": "zebra gone", "z.md": "yak"})
     target = plain.new_store("t", {"x.md": "zebra two", "same.md": "zebra both"})
     assert (len(top(plain, "zebra", source)), len(top(plain, "zebra", target))) == (3, 2)
     plain.edit(source, "knowledge/z.md", "zebra late")
     plain.forget(plain.fact(source, "knowledge/y.md").id)
     plain.merge(source, target)
-    plain.sync()
+    if synced:
+        plain.sync()
     assert sorted(top(plain, "zebra", target)) == ["zebra both", "zebra late", "zebra one", "zebra two"]
     assert top(plain, "yak", target) == []
 
@@ -186,6 +188,22 @@ def test_a_merge_an_undo_or_a_restart_embeds_nothing_again(a, embedded):
     a.restart()
     assert a.recall("alpha", source)[0].score > 0.99
     assert sorted(text for text in embedded if " " in text) == ["alpha one", "beta two"]
+
+
+def test_vectors_outlast_the_growth_of_the_index_and_the_dropping_of_dead_rows(a, embedded):
+    a.remember("alpha one", "global")
+    assert a.recall("alpha", "global")[0].score > 0.99
+    for number in range(600):
+        put(a.file("global", f"knowledge/{number}.md"), f"word{number} text")
+    a.sync()
+    assert a.recall("word7", "global")[0].score > 0.99
+    for number in range(600):
+        a.file("global", f"knowledge/{number}.md").unlink()
+    a.sync()
+    assert top(a, "word7", "global") == ["alpha one"]
+    a.undo(a.log()[0].change)
+    assert [a.recall(query, "global")[0].score > 0.99 for query in ("alpha", "word7")] == [True, True]
+    assert embedded.count("word7 text") == 1
 
 
 @pytest.mark.parametrize("mishap", ["missing", "damaged", "another model"])

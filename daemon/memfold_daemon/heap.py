@@ -4,6 +4,8 @@ import ctypes
 import gc
 import time
 
+from memfold_sync.database import Database
+
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
 _M_ARENA_MAX = -8
@@ -22,8 +24,8 @@ class Heap:
             _libc.mallopt(_M_ARENA_MAX, 1)
         self._trimmed = 0.0
 
-    def trim(self) -> None:
-        """Gives back what has been freed, if there was work since the last time."""
-        if _IS_GLIBC and time.process_time() - self._trimmed > _WORK_SECONDS:
+    def trim(self, database: Database) -> None:
+        """Gives back what has been freed, and the database's cache, if there was work since the last time."""
+        if _IS_GLIBC and time.process_time() - self._trimmed > _WORK_SECONDS and database.drop_cache():
             _libc.malloc_trim(0)
             self._trimmed = time.process_time()

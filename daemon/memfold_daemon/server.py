@@ -77,7 +77,7 @@ def serve(places: Places) -> None:
             if notifier.is_due() and keeper.is_alive() and machine.replica.db.lock.acquire(timeout=1):
                 machine.replica.db.lock.release()
                 notifier.alive()
-            heap.trim()
+            heap.trim(machine.replica.db)
         notifier.send("STOPPING=1")
     log.info("Stopped")
 

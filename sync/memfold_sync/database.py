@@ -145,6 +145,16 @@ class Database:
     def set_meta(self, key: str, value: str) -> None:
         self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
 
+    def drop_cache(self) -> bool:
+        """Returns False, and does not wait, if the database is in use."""
+        if not self.lock.acquire(blocking=False):
+            return False
+        try:
+            self.rows("PRAGMA shrink_memory")
+            return True
+        finally:
+            self.lock.release()
+
     def compact(self) -> None:
         """Rewrites the file and empties its write-ahead log, so that nothing deleted is left in either."""
         self.rows("VACUUM")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from memfold_daemon import engine, models
 from memfold_daemon.models import ModelUnavailable
 from memfold_daemon.settings import EmbedderSettings
 from memfold_sync import names
+from memfold_sync.batches import batched
 from memfold_sync.errors import InvalidInput
 
 Matrix = NDArray[np.float32]
@@ -20,6 +22,8 @@ _MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized
 _MAX_TOKENS = 256
 # Larger batches fall out of the processor's cache, and are no faster.
 _BATCH_TOKENS = 512
+# Attention takes the square of a text's length in memory, so a long text is fastest alone.
+_BATCH_SQUARES = 40_000
 _MAX_THREADS = 4
 # A trickle of writes is embedded on one core, which leaves the others to the writes themselves.
 _TOKENS_FOR_A_THREAD = 8192
@@ -65,12 +69,10 @@ class _Local:
             return self._run(tokens)
         # Texts of one length go together, so nothing is padded. Each core takes batches of its own.
         batches: list[list[int]] = []
-        for number in sorted(range(len(tokens)), key=lambda number: len(tokens[number])):
-            length = len(tokens[number])
-            if not batches or len(tokens[batches[-1][0]]) != length or len(batches[-1]) * length >= _BATCH_TOKENS:
-                batches.append([])
-            batches[-1].append(number)
-        threads = min(_MAX_THREADS, os.cpu_count() or 1, 1 + sum(map(len, tokens)) // _TOKENS_FOR_A_THREAD)
+        lengths = list(map(len, tokens))
+        for length, alike in groupby(sorted(range(len(tokens)), key=lengths.__getitem__), lengths.__getitem__):
+            batches += batched(alike, max(1, min(_BATCH_TOKENS // length, _BATCH_SQUARES // length**2)))
+        threads = min(_MAX_THREADS, os.cpu_count() or 1, 1 + sum(lengths) // _TOKENS_FOR_A_THREAD)
         with ThreadPoolExecutor(threads) as pool:
             vectors = np.concatenate(list(pool.map(lambda batch: self._run([tokens[n] for n in batch]), batches)))
         return vectors[np.argsort(np.concatenate(batches))]

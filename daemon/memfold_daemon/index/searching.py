@@ -48,12 +48,15 @@ class Index:
         """Brings every shelf up to date. Their vectors follow; returns the rows to `wait` for."""
         with self._lock:
             for store in [store for store in self._shelves if not self._view.shows(store)]:
-                with self._replica.db.lock:
-                    retired, survivor = self._shelves.pop(store), self._view.stores.holder(store)
-                    del self._stale[store]
-                    if survivor in self._shelves:
-                        self._stale[survivor].update(self._shelves[survivor].absorb(retired))
+                self._retire(store)
             return _vector_rows([self._shelf(store) for store in {*self._shelves, *also}])
+
+    def _retire(self, store: str) -> None:
+        with self._replica.db.lock:
+            retired, survivor = self._shelves.pop(store, None), self._view.stores.holder(store)
+            self._stale.pop(store, None)
+            if retired and survivor in self._shelves:
+                self._stale[survivor].update(self._shelves[survivor].absorb(retired))
 
     def wait(self, rows: Rows, progress: Progress) -> None:
         while not self.vectors.wait(rows, 0.2):
@@ -61,6 +64,8 @@ class Index:
 
     def _shelf(self, store: str) -> Shelf:
         with self._replica.db.lock:
+            for source in self._shelves.keys() & self._view.stores.held(store)[1:]:
+                self._retire(source)
             if store not in self._shelves or self._shelves[store].is_cluttered:
                 self._shelves[store] = Shelf(store, self._view, self.vectors)
                 self._stale[store] = self._view.slots_shown(store)

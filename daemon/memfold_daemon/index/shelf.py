@@ -46,7 +46,7 @@ class Shelf:
 
     @property
     def is_cluttered(self) -> bool:
-        return self._gone > max(5000, len(self.by_row) // 2)
+        return self._gone > max(500, len(self.by_row) // 2)
 
     def states(self) -> NDArray[np.uint8]:
         return np.array(self._states, np.uint8)

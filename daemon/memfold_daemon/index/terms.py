@@ -26,7 +26,7 @@ def terms(text: str) -> list[str]:
     return [term for token in _TOKEN.findall(unicodedata.normalize("NFKC", text)) for term in _expand(token)]
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 13)
 def _expand(token: str) -> tuple[str, ...]:
     if _RUN.match(token):
         return *token, *(token[start : start + 2] for start in range(len(token) - 1))

@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import logging
 import threading
+from array import array
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from memfold_daemon import models
 from memfold_daemon.index import embedders, vector_table
 from memfold_daemon.index.embedders import Embedder, Matrix
+from memfold_daemon.index.mapped import MappedMatrix
 from memfold_daemon.models import ModelUnavailable
 from memfold_daemon.settings import EmbedderSettings
 from memfold_sync import names
@@ -41,8 +43,9 @@ class Vectors:
         self._changed = threading.Condition()
         self._closed, self._saves = False, True
         self._rows: dict[int, int] = {}
-        self._matrix: Matrix = np.zeros((0, 0), np.float32)
-        self._filled = bytearray()
+        self._matrix: MappedMatrix | None = None
+        # By row: where its vector is in the matrix, or 0 until it has one.
+        self._places = array("i")
         # By key, oldest first.
         self._waiting: dict[int, str] = {}
         self._unsaved: list[int] = []
@@ -67,7 +70,7 @@ class Vectors:
         keys = [int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) for text in texts]
         with self._changed:
             rows = list(map(self._row, keys))
-            new = {key: text for key, text, row in zip(keys, texts, rows, strict=True) if not self._filled[row]}
+            new = {key: text for key, text, row in zip(keys, texts, rows, strict=True) if not self._places[row]}
             if new:
                 self._waiting |= new
                 self._changed.notify_all()
@@ -77,7 +80,7 @@ class Vectors:
         with self._changed:
             if not self.enabled or (self._embedder and not self._waiting):
                 return 0
-            return int(len(rows) - np.frombuffer(self._filled, np.uint8)[rows].sum())
+            return len(rows) - int(np.count_nonzero(self._locate(rows)[1]))
 
     def wait(self, rows: Rows, seconds: float) -> bool:
         """Whether there is nothing more to wait for: the rows are filled, or cannot be now."""
@@ -97,47 +100,42 @@ class Vectors:
 
     def similarities(self, query: Matrix, rows: Rows) -> Matrix:
         """A row that is not filled yet scores 0."""
-        matrix = self._current()
+        matrix, places = self._locate(rows)
         if not matrix.size:
             return np.zeros(len(rows), np.float32)
         # Not `@`: BLAS splits that over threads, which stall whenever another program has one of the cores.
         # Copying rows out costs about three times as much as multiplying them.
-        scores = np.vecdot(matrix[rows], query) if 3 * len(rows) < len(matrix) else np.vecdot(matrix, query)[rows]
-        return np.asarray(scores)
+        few = 3 * len(rows) < len(matrix)
+        return np.asarray(np.vecdot(matrix[places], query) if few else np.vecdot(matrix, query)[places])
 
     def take(self, rows: Rows) -> Matrix | None:
         """None unless all of these rows are filled."""
-        return None if not self.enabled or not len(rows) or self.count_missing(rows) else self._current()[rows]
+        if not self.enabled or not len(rows) or self.count_missing(rows):
+            return None
+        matrix, places = self._locate(rows)
+        return matrix[places]
 
-    def _current(self) -> Matrix:
+    def _locate(self, rows: Rows) -> tuple[Matrix, Rows]:
         with self._changed:
-            self._make_room(self._matrix.shape[1])
-            return self._matrix[: len(self._rows)]
+            matrix = self._matrix.rows if self._matrix else np.zeros((0, 0), np.float32)
+            return matrix, np.frombuffer(self._places, np.int32)[rows]
 
     def _row(self, key: int) -> int:
         row = self._rows.setdefault(key, len(self._rows))
-        if row == len(self._filled):
-            self._filled.append(0)
+        if row == len(self._places):
+            self._places.append(0)
         return row
-
-    def _make_room(self, width: int) -> None:
-        if len(self._matrix) < len(self._rows) or self._matrix.shape[1] != width:
-            grown = np.zeros((len(self._rows) * 9 // 8 + 256, width), np.float32)
-            grown[: len(self._matrix), : self._matrix.shape[1]] = self._matrix
-            self._matrix = grown
 
     def _fill(self, keys: list[int], vectors: Matrix) -> None:
         with self._changed:
-            rows = list(map(self._row, keys))
-            self._make_room(vectors.shape[1])
-            self._matrix[rows] = vectors
-            for key, row in zip(keys, rows, strict=True):
-                self._filled[row] = 1
+            self._matrix = self._matrix or MappedMatrix(self._folder.parent, vectors.shape[1])
+            for key, place in zip(keys, self._matrix.append(vectors), strict=True):
+                self._places[self._row(key)] = place
                 self._waiting.pop(key, None)
             self._changed.notify_all()
 
     def _checked(self, vectors: Matrix) -> Matrix:
-        if self._matrix.shape[1] not in (0, vectors.shape[1]) or not np.isfinite(vectors).all():
+        if (self._matrix and self._matrix.rows.shape[1] != vectors.shape[1]) or not np.isfinite(vectors).all():
             raise ModelUnavailable(f"{self.settings.model} gave vectors unlike its earlier ones; delete {self._folder}")
         return vectors
 
@@ -173,10 +171,10 @@ class Vectors:
         if batch:
             vectors = self._checked(embedder.embed([self.settings.text_prefix + text for text in batch.values()]))
             with self._changed:
+                self._fill(list(batch), vectors)
                 self._unsaved += batch
                 self.embedded += len(batch)
                 self.failure = ""
-                self._fill(list(batch), vectors)
         elif self.failure:
             self._checked(embedder.embed(["Is it back?"]))
             self.failure = ""
@@ -215,10 +213,10 @@ class Vectors:
         # If appending fails, the table was damaged or deleted, and is written anew.
         for after in dict.fromkeys([self._saved, 0]) if keys and self._saves else ():
             with self._changed:
-                keys = keys if after else [key for key, row in self._rows.items() if self._filled[row]]
-                vectors = self._matrix[[self._rows[key] for key in keys]]
+                keys = keys if after else [key for key, row in self._rows.items() if self._places[row]]
+                matrix, places = self._locate(np.array([self._rows[key] for key in keys], np.int32))
             try:
-                vector_table.write(self._folder, self._table, np.array(keys, np.uint64), vectors, after)
+                vector_table.write(self._folder, self._table, np.array(keys, np.uint64), matrix[places], after)
                 self._saved = after + len(keys)
                 return
             except vector_table.TableFailed as error:
