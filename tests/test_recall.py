@@ -2,11 +2,12 @@
 
 import hashlib
 import shutil
+import threading
 
 import pytest
 
 from memfold_daemon import models
-from memfold_daemon.index import passages
+from memfold_daemon.index import passages, vector_table
 from memfold_daemon.settings import EmbedderSettings
 from rig import converge, eventually, put
 
@@ -188,6 +189,19 @@ def test_a_merge_an_undo_or_a_restart_embeds_nothing_again(a, embedded):
     a.restart()
     assert a.recall("alpha", source)[0].score > 0.99
     assert sorted(text for text in embedded if " " in text) == ["alpha one", "beta two"]
+
+
+def test_a_small_store_does_not_wait_for_the_table_and_is_not_saved_twice(a, real_model, monkeypatch):
+    a.remember("Our cat is called Miso.", "global")
+    a.recall("pet", "global")
+    a.restart()
+    read, recalled = vector_table.read, threading.Event()
+    monkeypatch.setattr(vector_table, "read", lambda *table: recalled.wait(30) and read(*table))
+    a.remember("Indent with tabs.", "global")
+    assert top(a, "pet", "global")[0] == "Our cat is called Miso."
+    recalled.set()
+    [name] = vector_table.names(a.state / "index")
+    assert eventually(lambda: len(read(a.state / "index", name)[0]) == 2)
 
 
 def test_vectors_outlast_the_growth_of_the_index_and_the_dropping_of_dead_rows(a, embedded):

@@ -83,6 +83,7 @@ class Index:
     def recall(self, stores: Sequence[str], query: str, limit: int, invalidated: bool) -> list[api.Hit]:
         with self._lock:
             rows = _vector_rows([self._shelf(store) for store in stores])
+        self.vectors.hurry()
         self.vectors.wait(rows, max(1.0, self._patience_ends - time.monotonic()))
         vector = self.vectors.query(query) if len(rows) else None
         with self._lock:

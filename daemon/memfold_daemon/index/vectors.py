@@ -3,12 +3,13 @@
 A text gets its row at once and its vector later, from a thread that embeds in batches and another that saves them.
 """
 
+import contextlib
 import hashlib
 import itertools
 import logging
 import threading
 from array import array
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 Rows = NDArray[np.int32]
 
 _BATCH = 2048
+_FEW_CHARACTERS = 50_000
 _RETRY_SECONDS = 30.0
 _SAVE_SECONDS = 120.0
 
@@ -39,7 +41,9 @@ class Vectors:
         self.failure = ""
         self.embedded = 0
         self._embedder: Embedder | None = None
+        # Empty until the table has been read. Nothing is saved before that.
         self._table = ""
+        self._hurried = threading.Event()
         self._changed = threading.Condition()
         self._closed, self._saves = False, True
         self._rows: dict[int, int] = {}
@@ -81,6 +85,12 @@ class Vectors:
             if not self.enabled or (self._embedder and not self._waiting):
                 return 0
             return len(rows) - int(np.count_nonzero(self._locate(rows)[1]))
+
+    def hurry(self) -> None:
+        """LanceDB takes seconds to start. A local model embeds a small store again in less."""
+        with self._changed:
+            if not (self._table or self.settings.base_url) and sum(map(len, self._waiting.values())) < _FEW_CHARACTERS:
+                self._hurried.set()
 
     def wait(self, rows: Rows, seconds: float) -> bool:
         """Whether there is nothing more to wait for: the rows are filled, or cannot be now."""
@@ -155,7 +165,7 @@ class Vectors:
         pool.shutdown(wait=False)
         while not self._closed:
             try:
-                self._embed_next(self._embedder or self._open(reading))
+                self._embed_next(self._open(reading))
             except Exception as error:  # Whatever it is, recall goes on by keyword and `status` says why.
                 self._fail(error)
             with self._changed:
@@ -180,20 +190,31 @@ class Vectors:
             self.failure = ""
 
     def _open(self, reading: dict[str, Future[tuple[vector_table.Keys, Matrix]]]) -> Embedder:
-        embedder = embedders.load(self.settings)
-        self._table = f"vectors-{names.digest(embedder.identity.encode())[:12]}"
-        try:
-            keys, vectors = reading[self._table].result()
-            # LanceDB has no checksums, but damaged bytes do not make a unit vector.
-            with np.errstate(all="ignore"):
-                sound = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 1e-3
-            self._saved = len(keys) if sound.all() else 0
-            self._fill(keys[sound].tolist(), vectors if self._saved else vectors[sound])
-        except (KeyError, vector_table.TableFailed):
-            self._saved = 0
+        self._embedder = embedder = self._embedder or embedders.load(self.settings)
+        if self._table:
+            return embedder
+        table = f"vectors-{names.digest(embedder.identity.encode())[:12]}"
+        if table in reading:
+            while wait([reading[table]], 0.01).not_done:
+                if self._hurried.is_set():
+                    self._hurried.clear()
+                    self._embed_next(embedder)
+            with contextlib.suppress(vector_table.TableFailed):
+                self._take_saved(*reading[table].result())
         reading.clear()
-        self._embedder = embedder
+        with self._changed:
+            self._table = table
+            self._changed.notify_all()
         return embedder
+
+    def _take_saved(self, keys: vector_table.Keys, vectors: Matrix) -> None:
+        # LanceDB has no checksums, but damaged bytes do not make a unit vector.
+        with np.errstate(all="ignore"):
+            sound = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 1e-3
+        self._saved = len(keys) if sound.all() else 0
+        found = keys[sound].tolist()
+        self._fill(found, vectors if self._saved else vectors[sound])
+        self._unsaved = list(set(self._unsaved).difference(found))
 
     # Saving
 
@@ -201,7 +222,7 @@ class Vectors:
         closing = False
         while not closing:
             with self._changed:
-                self._changed.wait_for(lambda: self._closed or (self._unsaved and not self._waiting))
+                self._changed.wait_for(lambda: self._closed or (self._table and self._unsaved and not self._waiting))
                 closing = self._closed
             self._save()
             with self._changed:
@@ -211,7 +232,7 @@ class Vectors:
         with self._changed:
             keys, self._unsaved = self._unsaved, []
         # If appending fails, the table was damaged or deleted, and is written anew.
-        for after in dict.fromkeys([self._saved, 0]) if keys and self._saves else ():
+        for after in dict.fromkeys([self._saved, 0]) if keys and self._saves and self._table else ():
             with self._changed:
                 keys = keys if after else [key for key, row in self._rows.items() if self._places[row]]
                 matrix, places = self._locate(np.array([self._rows[key] for key in keys], np.int32))
