@@ -197,14 +197,16 @@ def read_open(descriptor: int) -> bytes:
         return file.readall()
 
 
-def write_private(path: Path, content: bytes) -> None:
-    """Replaces a file of memfold's own at once and durably. Only its owner can read it."""
+def write_private(path: Path, content: bytes, keep_mode: bool = False) -> None:
+    """Replaces a file at once and durably. Only its owner can read it, unless it keeps the mode that it had."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(descriptor)
+        if keep_mode and path.exists():
+            os.chmod(temporary, stat.S_IMODE(path.stat().st_mode))
         os.replace(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from memfold_daemon.claude.settings import replace_file
-from memfold_sync import names
+from memfold_sync import disk, names
 from memfold_sync.database import Database
 
 log = logging.getLogger(__name__)
@@ -82,7 +81,7 @@ class Ledger:
                 if not self.configs[path].linked:
                     self._copy(path).unlink(missing_ok=True)
                 elif content != self._saved.get(path):
-                    replace_file(self._copy(path), content)
+                    disk.write_private(self._copy(path), content)
             except OSError as error:
                 log.warning("Cannot update %s: %s", self._copy(path), error)
         self._saved = encoded

@@ -8,8 +8,6 @@ import errno
 import json
 import os
 import re
-import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,7 +78,9 @@ class Settings:
         if self.content is not None and not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, "it is read-only")
         mark = codecs.BOM_UTF8 if (self.content or b"").startswith(codecs.BOM_UTF8) else b""
-        replace_file(target, mark + text.encode())
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never readable by more people than before: settings may hold keys.
+        disk.write_private(target, mark + text.encode(), keep_mode=True)
 
 
 def read(path: Path) -> Settings:
@@ -105,22 +105,6 @@ def read(path: Path) -> Settings:
     except (ValueError, RecursionError) as error:
         fault = f"it is not valid JSON ({error})"
     raise Refused(f"Cannot use {path}: {fault}. It was left alone. Fix it, and run the command again.")
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Whole or not at all, and never readable by more people than before: settings may hold keys."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(prefix=".memfold-", suffix=".tmp", dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        if path.exists():
-            shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
 
 
 def _our_hooks(values: Any, known: str) -> list[tuple[int, int, str]]:

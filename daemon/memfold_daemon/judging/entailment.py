@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +13,7 @@ import numpy as np
 
 from memfold_daemon import models
 from memfold_daemon.judging.sameness import Question
+from memfold_sync import disk
 
 # In tokens, for both texts together.
 _WINDOW = 128
@@ -83,9 +83,7 @@ def _graph(config: dict[str, Any], weights: Path, cache: Path) -> bytes:
     # A cache that cannot be written only costs the next run some seconds.
     with suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
-        for stale in cache.glob("entailment-*"):
+        for stale in cache.glob("*entailment-*"):
             stale.unlink()
-        with tempfile.NamedTemporaryFile(dir=cache, prefix="entailment-", delete=False) as temporary:
-            temporary.writelines((zlib.crc32(graph).to_bytes(4), graph))
-        os.replace(temporary.name, path)
+        disk.write_private(path, zlib.crc32(graph).to_bytes(4) + graph)
     return graph
