@@ -26,7 +26,7 @@ def apply(replica: Replica, store: str, clusters: Sequence[Cluster], progress: P
     run = new_id()
     with replica.lock:
         # A skip that misses a fresh edit does no harm, since it is settled for the old text only.
-        if any(cluster.absorbed for cluster in clusters):
+        if changes_files := any(cluster.absorbed for cluster in clusters):
             replica.reconcile_store(store, progress)
         skips = []
         for done, cluster in enumerate(clusters):
@@ -52,8 +52,9 @@ def apply(replica: Replica, store: str, clusters: Sequence[Cluster], progress: P
             for batch in batched(judged, _PAIRS_A_CHANGE // 8):
                 pairs = ((a.file, b.file) for cluster in batch for a, b in cluster.pairs)
                 _write(replica, batch, [settle(store, judge, pairs)], run, "settled")
-        replica.catch_up(progress)
-        replica.write_catalogs()
+        if changes_files:
+            replica.catch_up(progress)
+            replica.write_catalogs()
     return run if replica.log.ids_starting(run) else ""
 
 

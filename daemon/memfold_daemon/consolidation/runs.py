@@ -114,6 +114,7 @@ class Runs:
             return Plan(summary)
         summary.label = view.stores.label(store)
         progress("Reading facts", 0, 0)
+        self._search.refresh()  # New facts are embedded while the directory is looked through.
         self._replica.reconcile_store(store)
         read, summary.truncated = self._reader.read(store, request.scan_limit or members.DEFAULT_SCAN_LIMIT)
         facts = [member for member in read if members.is_judged(member, request.include_reflection)]
