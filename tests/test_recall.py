@@ -4,10 +4,11 @@ import hashlib
 import shutil
 import threading
 
+import numpy as np
 import pytest
 
 from memfold_daemon import models
-from memfold_daemon.index import passages, vector_table
+from memfold_daemon.index import passages, products, vector_table
 from memfold_daemon.settings import EmbedderSettings
 from rig import converge, eventually, put
 
@@ -202,6 +203,12 @@ def test_a_small_store_does_not_wait_for_the_table_and_is_not_saved_twice(a, rea
     recalled.set()
     [name] = vector_table.names(a.state / "index")
     assert eventually(lambda: len(read(a.state / "index", name)[0]) == 2)
+
+
+@pytest.mark.parametrize("rows", [[], [7, 7, 0, 49_999], [*range(300), *range(900, 1500)], range(49_999, -1, -1)])
+def test_products_are_right_for_scattered_rows_runs_and_enough_to_share_out(rows):
+    matrix, rows = np.random.default_rng(0).standard_normal((50_000, 8), np.float32), np.array(rows, np.int32)
+    assert np.allclose(products.start(matrix, rows, matrix[0])(), matrix[rows] @ matrix[0], atol=1e-5)
 
 
 def test_vectors_outlast_the_growth_of_the_index_and_the_dropping_of_dead_rows(a, embedded):

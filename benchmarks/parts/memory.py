@@ -70,5 +70,5 @@ def _operate(system: Memfold, facts: list[str], queries: Iterator[str]) -> None:
 
 
 def _settled(pid: int) -> float:
-    processes.wait_until_quiet(pid)
+    processes.wait_until_quiet(pid, seconds=1.5)
     return processes.megabytes(pid)

@@ -22,10 +22,11 @@ class Heap:
         if _IS_GLIBC:
             # Otherwise each thread keeps a heap of its own, as large as the most that it ever needed.
             _libc.mallopt(_M_ARENA_MAX, 1)
-        self._trimmed = 0.0
+        self._trimmed, self._was_busy = 0.0, False
 
     def trim(self, database: Database) -> None:
-        """Gives back what has been freed, and the database's cache, if there was work since the last time."""
-        if _IS_GLIBC and time.process_time() - self._trimmed > _WORK_SECONDS and database.drop_cache():
+        """Gives back what has been freed, and the database's cache, during work and once more after it."""
+        is_busy = time.process_time() - self._trimmed > _WORK_SECONDS
+        if _IS_GLIBC and (is_busy or self._was_busy) and database.drop_cache():
             _libc.malloc_trim(0)
-            self._trimmed = time.process_time()
+            self._trimmed, self._was_busy = time.process_time(), is_busy

@@ -28,9 +28,13 @@ class MappedMatrix:
         self._file.write(np.ascontiguousarray(rows).ravel().data)
         self._file.flush()
         if added.stop > len(self._room):
-            # A new map starts with no page in memory, so this also lets go of the rows that are no longer read.
             os.ftruncate(self._file.fileno(), (added.stop * 9 // 8 + 256) * rows.shape[1] * rows.itemsize)
-            mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-            self._room = np.frombuffer(mapped, np.float32).reshape(-1, rows.shape[1])
+            self.release()
         self.rows = self._room[: added.stop]
         return added
+
+    def release(self) -> None:
+        """Maps the file anew, with no page in memory. Those that are read again come back."""
+        mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._room = np.frombuffer(mapped, np.float32).reshape(-1, self._room.shape[1])
+        self.rows = self._room[: len(self.rows)]

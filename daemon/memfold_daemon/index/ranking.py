@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,9 @@ _KEYWORD_SHARE = 0.4
 
 
 def rank(
-    found: Sequence[Shelf], query: str, similarities: Scores | None, invalidated: bool
+    found: Sequence[Shelf], query: str, similarities: Callable[[], Scores] | None, invalidated: bool
 ) -> Iterator[tuple[Shelf, int, float]]:
-    """(shelf, row, score), best first. `similarities` has one entry for each row of each shelf."""
+    """(shelf, row, score), best first. `similarities` gives one entry for each row of each shelf."""
     states = np.concatenate([shelf.states() for shelf in found])
     wanted = states != shelves.GONE if invalidated else states == shelves.LIVE
     if not wanted.any():
@@ -31,7 +31,7 @@ def rank(
     scores = _bm25(found, starts, query, wanted)
     scores /= max(scores.max(), 1e-9)
     if similarities is not None:
-        scores = _KEYWORD_SHARE * scores + (1 - _KEYWORD_SHARE) * np.clip(similarities, 1e-6, 1)
+        scores = _KEYWORD_SHARE * scores + (1 - _KEYWORD_SHARE) * np.clip(similarities(), 1e-6, 1)
     scores *= wanted
     for position in _best_first(scores):
         number = next(number for number, end in enumerate(starts[1:]) if position < end)

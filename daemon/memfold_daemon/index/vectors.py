@@ -9,6 +9,7 @@ import itertools
 import logging
 import threading
 from array import array
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memfold_daemon import models
-from memfold_daemon.index import embedders, vector_table
+from memfold_daemon.index import embedders, products, vector_table
 from memfold_daemon.index.embedders import Embedder, Matrix
 from memfold_daemon.index.mapped import MappedMatrix
 from memfold_daemon.models import ModelUnavailable
@@ -108,15 +109,10 @@ class Vectors:
             self._fail(error)
             return None
 
-    def similarities(self, query: Matrix, rows: Rows) -> Matrix:
-        """A row that is not filled yet scores 0."""
+    def similarities(self, query: Matrix, rows: Rows) -> Callable[[], Matrix]:
+        """Starts on them, and returns the way to get them. A row that is not filled yet scores 0."""
         matrix, places = self._locate(rows)
-        if not matrix.size:
-            return np.zeros(len(rows), np.float32)
-        # Not `@`: BLAS splits that over threads, which stall whenever another program has one of the cores.
-        # Copying rows out costs about three times as much as multiplying them.
-        few = 3 * len(rows) < len(matrix)
-        return np.asarray(np.vecdot(matrix[places], query) if few else np.vecdot(matrix, query)[places])
+        return products.start(matrix, places, query) if matrix.size else lambda: np.zeros(len(rows), np.float32)
 
     def take(self, rows: Rows) -> Matrix | None:
         """None unless all of these rows are filled."""
@@ -128,7 +124,7 @@ class Vectors:
     def _locate(self, rows: Rows) -> tuple[Matrix, Rows]:
         with self._changed:
             matrix = self._matrix.rows if self._matrix else np.zeros((0, 0), np.float32)
-            return matrix, np.frombuffer(self._places, np.int32)[rows]
+            return matrix, np.frombuffer(self._places, np.int32).take(rows)
 
     def _row(self, key: int) -> int:
         row = self._rows.setdefault(key, len(self._rows))
@@ -235,9 +231,11 @@ class Vectors:
         for after in dict.fromkeys([self._saved, 0]) if keys and self._saves and self._table else ():
             with self._changed:
                 keys = keys if after else [key for key, row in self._rows.items() if self._places[row]]
-                matrix, places = self._locate(np.array([self._rows[key] for key in keys], np.int32))
+                vectors = np.take(*self._locate(np.array([self._rows[key] for key in keys], np.int32)), axis=0)
+                if self._matrix:
+                    self._matrix.release()
             try:
-                vector_table.write(self._folder, self._table, np.array(keys, np.uint64), matrix[places], after)
+                vector_table.write(self._folder, self._table, np.array(keys, np.uint64), vectors, after)
                 self._saved = after + len(keys)
                 return
             except vector_table.TableFailed as error:
