@@ -62,8 +62,7 @@ def updated(
     # A row that lost a neighbour may choose another.
     changed = np.setdiff1d(np.concatenate([new, earlier.a[~whole], earlier.b[~whole]]), [-1])
     # Scores that no longer fit were made with another model.
-    a, b, score = _taken(kept, np.arange(0, len(kept.a), 1 + len(kept.a) // _MAX_CHANGED))
-    fits = len(a) and np.allclose(cosines(vectors, a, b), score, rtol=0, atol=1e-4)
+    fits = len(kept.a) and np.allclose(cosines(vectors, kept.a, kept.b), kept.score, rtol=0, atol=1e-4)
     if not fits or len(changed) > _MAX_CHANGED:
         return neighbours(vectors, threshold, limit, progress)
     with threadpool_limits(1, "blas"):
