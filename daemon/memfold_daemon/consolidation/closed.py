@@ -17,10 +17,9 @@ class Closed:
     def __contains__(self, judged: tuple[Member, Member, str]) -> bool:
         """Whether this judge, or the user, has settled the two."""
         a, b, judge = judged
-        if judged in self._earlier or self._settled.judges(self._held, *pair_key(a.file, b.file)) & {
-            judge,
-            settled.USER,
-        }:
-            self._found.add(judged)
-            return True
-        return False
+        if judged not in self._earlier:
+            judges = self._settled.judges(self._held, *pair_key(a.file, b.file))
+            if judges.isdisjoint((judge, settled.USER)):
+                return False
+        self._found.add(judged)
+        return True

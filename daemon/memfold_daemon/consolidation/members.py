@@ -8,6 +8,7 @@ from functools import cached_property
 
 from memfold_daemon.judging.statements import Statement
 from memfold_sync import markdown, names
+from memfold_sync.batches import batched
 from memfold_sync.fold.files import File
 from memfold_sync.replica import Replica
 
@@ -98,9 +99,13 @@ class Reader:
         with self._lock:
             with self._folding:
                 stale = self._stale if store == self._store else self._view.slots_shown(store) | set(self._ids_by_slot)
-                found = self._view.files(store, stale)
                 self._store, self._stale = store, set()
-            self._replace(stale, found)
+            try:
+                for slots in batched(sorted(stale), 1000):
+                    self._replace(slots, self._view.files(store, slots))
+            except BaseException:
+                self._store = ""  # The next read starts anew.
+                raise
             files, members = self._files, self._members
             ids = sorted(files)
             if len(ids) > limit:
@@ -110,7 +115,7 @@ class Reader:
                 members[file.id] = Member(file, markdown.parse(content))
             return [members[key] for key in ids], len(files) > limit
 
-    def _replace(self, slots: set[str], found: list[File]) -> None:
+    def _replace(self, slots: list[str], found: list[File]) -> None:
         for key in (key for slot in slots for key in self._ids_by_slot.pop(slot, ())):
             del self._files[key]
             self._members.pop(key, None)

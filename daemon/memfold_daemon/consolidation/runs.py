@@ -122,7 +122,7 @@ class Runs:
         self._closed = closed = Closed(view, store, self._closed)
 
         def is_open(a: Member, b: Member, by: str) -> bool:
-            return (a, b, by) not in closed and guards.may_merge(a.statement, b.statement) and wanted(a, b)
+            return wanted(a, b) and (a, b, by) not in closed and guards.may_merge(a.statement, b.statement)
 
         same = [pair for pair in planning.copies(facts) if is_open(*pair[:2], judge.name)]
         clusters = [cluster for cluster in planning.judged(same, judge, progress) if cluster.absorbed]
