@@ -88,7 +88,7 @@ def is_journal(path: str) -> bool:
 
 
 def is_memory_index(path: str) -> bool:
-    return path.rpartition("/")[2].lower() == "memory.md"
+    return posixpath.basename(path).lower() == "memory.md"
 
 
 def topic(path: str) -> str:

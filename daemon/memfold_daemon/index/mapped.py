@@ -25,7 +25,7 @@ class MappedMatrix:
         added = range(len(self.rows), len(self.rows) + len(rows))
         # Not written through the map, where a full disk would kill the process.
         self._file.seek(self.rows.nbytes)
-        self._file.write(np.ascontiguousarray(rows).ravel().data)
+        self._file.write(rows.ravel().data)
         self._file.flush()
         if added.stop > len(self._room):
             os.ftruncate(self._file.fileno(), (added.stop * 9 // 8 + 256) * rows.shape[1] * rows.itemsize)

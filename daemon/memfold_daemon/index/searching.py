@@ -53,9 +53,9 @@ class Index:
 
     def _retire(self, store: str) -> None:
         with self._replica.db.lock:
-            retired, survivor = self._shelves.pop(store, None), self._view.stores.holder(store)
-            self._stale.pop(store, None)
-            if retired and survivor in self._shelves:
+            retired, survivor = self._shelves.pop(store), self._view.stores.holder(store)
+            del self._stale[store]
+            if survivor in self._shelves:
                 self._stale[survivor].update(self._shelves[survivor].absorb(retired))
 
     def wait(self, rows: Rows, progress: Progress) -> None:
